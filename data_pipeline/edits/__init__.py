@@ -1,0 +1,1 @@
+"""Functions that rewrite a document. Each returns a named tuple: the new `text`, then any signals."""

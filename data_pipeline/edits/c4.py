@@ -1,0 +1,46 @@
+"""C4's rules for lines."""
+
+import re
+from typing import NamedTuple
+
+CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
+POLICY = re.compile(r"terms of use|(?:privacy|cookie) policy|use(?:s| of)? cookies")
+
+
+class C4Lines(NamedTuple):
+    """C4 drops a document for two kinds of line, but only if that line survives the rules before the check."""
+
+    text: str
+    lorem_ipsum_lines: float
+    curly_bracket_lines: float
+
+
+def c4_lines(
+    text: str,
+    max_word_length: int | None = 1000,
+    citations: bool = True,
+    terminal_punctuation: bool = False,
+    min_words: int = 3,
+    javascript: bool = True,
+    policy: bool = True,
+) -> C4Lines:
+    kept = []
+    lorem_ipsum_lines = curly_bracket_lines = 0
+    for line in map(str.strip, text.splitlines()):
+        words = line.split()
+        if len(words) < min_words:
+            continue
+        if max_word_length is not None and any(len(word) > max_word_length for word in words):
+            continue
+        if citations:
+            line = CITATION.sub("", line)
+        if terminal_punctuation and (not line.endswith(tuple(".!?\"'")) or line.endswith("...")):
+            continue
+        lowered = line.lower()
+        lorem_ipsum_lines += "lorem ipsum" in lowered
+        if javascript and "javascript" in lowered:
+            continue
+        curly_bracket_lines += "{" in line
+        if not (policy and POLICY.search(lowered)):
+            kept.append(line)
+    return C4Lines("\n".join(kept).strip(), lorem_ipsum_lines, curly_bracket_lines)

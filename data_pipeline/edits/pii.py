@@ -1,0 +1,30 @@
+"""Masking e-mail addresses and public IPv4 addresses."""
+
+import ipaddress
+import re
+from typing import NamedTuple
+
+# Both are reserved for documentation, so neither is anybody's.
+EMAIL_PLACEHOLDER = "email@example.com"
+IP_PLACEHOLDER = "192.0.2.1"
+
+# The bounds, which are the standards' own, keep the search linear in the length of the text.
+LETTER = "A-Za-z0-9À-ɏ"
+EMAIL = re.compile(rf"[{LETTER}_][{LETTER}_.%+'-]{{0,63}}+@(?:[{LETTER}-]{{1,63}}+\.){{1,126}}[A-Za-z]{{2,63}}")
+IPV4 = re.compile(r"(?<![0-9])(?<![0-9]\.)(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])")
+
+
+class Masked(NamedTuple):
+    text: str
+
+
+def mask_pii(text: str) -> Masked:
+    if "@" in text:
+        text = EMAIL.sub(EMAIL_PLACEHOLDER, text)
+    return Masked(IPV4.sub(_mask_if_public, text))
+
+
+def _mask_if_public(match: re.Match[str]) -> str:
+    octets = [int(octet) for octet in match[0].split(".")]
+    is_public = max(octets) < 256 and ipaddress.IPv4Address(bytes(octets)).is_global
+    return IP_PLACEHOLDER if is_public else match[0]

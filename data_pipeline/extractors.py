@@ -1,0 +1,31 @@
+"""HTML to text."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+
+def trafilatura_text(html: str) -> str:
+    """The main content, with FineWeb's settings."""
+    from trafilatura import extract
+
+    # FineWeb also set deduplicate=True, which makes a page's text depend on the pages before it.
+    return extract(html, favor_precision=True, include_comments=False, deduplicate=False) or ""
+
+
+def whole_page_text(html: str) -> str:
+    """All visible text, a line for each block, as in a WET file."""
+    from resiliparse.extract.html2text import extract_plain_text
+
+    text = extract_plain_text(html, main_content=False, list_bullets=False, alt_texts=False)
+    return "\n".join(filter(None, (line.strip() for line in text.splitlines())))
+
+
+class Extractor(NamedTuple):
+    function: Callable[[str], str]
+    libraries: tuple[str, ...]
+
+
+EXTRACTORS = {
+    "trafilatura": Extractor(trafilatura_text, ("trafilatura", "lxml")),
+    "whole_page": Extractor(whole_page_text, ("resiliparse",)),
+}

@@ -1,0 +1,90 @@
+"""The per-document functions that recipes can name, and running one over a shard."""
+
+import inspect
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from data_pipeline import DataError, minhash
+from data_pipeline.edits import c4, pii
+from data_pipeline.signals import language, lines, quality, repetition, url
+from data_pipeline.tables import iter_column, write_rows
+
+DOCUMENT_PARAMETERS = ("text", "url")
+ARROW_TYPES = {str: pa.string(), float: pa.float64(), bytes: pa.binary()}
+
+
+@dataclass(frozen=True)
+class Operation:
+    """`function` takes a document's `text`, `url` or both, then settings. It returns one value a column.
+
+    `libraries` decide its result. Raise `version` when a change of the code does.
+    """
+
+    function: Callable[..., Any]
+    columns: Mapping[str, type]
+    libraries: tuple[str, ...] = ()
+    version: int = 1
+
+    @property
+    def reads(self) -> list[str]:
+        return [name for name in DOCUMENT_PARAMETERS if name in inspect.signature(self.function).parameters]
+
+
+def _built_in(function: Callable[..., Any], *libraries: str, version: int = 1) -> Operation:
+    return Operation(function, function.__annotations__["return"].__annotations__, libraries, version)
+
+
+OPERATIONS = {
+    "url_matches": _built_in(url.url_matches, "datatrove", "tldextract"),
+    "language": _built_in(language.language_score),
+    "repetition": _built_in(repetition.repetition, "spacy"),
+    "quality": _built_in(quality.quality, "spacy", "datatrove"),
+    "line_shape": _built_in(lines.line_shape, "spacy", "datatrove"),
+    "sentences": _built_in(lines.sentences, "spacy"),
+    "c4_lines": _built_in(c4.c4_lines),
+    "pii": _built_in(pii.mask_pii),
+    "minhash": _built_in(minhash.signature, "datatrove"),
+}
+EDITS = [name for name, operation in OPERATIONS.items() if "text" in operation.columns]
+SIGNALS = {
+    column: name
+    for name, operation in OPERATIONS.items()
+    for column, kind in operation.columns.items()
+    if kind is float
+}
+
+
+def apply(name: str, operation: Operation, settings: Mapping[str, Any], documents: Path, texts: Path, out: Path) -> int:
+    """Write a row for each document. An edit also gets `characters`, so that emptied documents can be dropped."""
+    reads, is_edit = operation.reads, "text" in operation.columns
+    arguments = [iter_column(texts if column == "text" else documents, column) for column in reads]
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for id_, *values in zip(iter_column(documents, "id"), *arguments, strict=True):
+            try:
+                result = operation.function(**dict(zip(reads, values, strict=True)), **settings)
+                row = _as_row(result, operation.columns)
+            except Exception as error:
+                raise DataError(f"{name} failed on document {id_}: {type(error).__name__}: {error}") from error
+            yield row | {"characters": len(row["text"].strip())} if is_edit else row
+
+    columns = {**operation.columns, "characters": float} if is_edit else operation.columns
+    return write_rows(out, pa.schema({column: ARROW_TYPES[kind] for column, kind in columns.items()}), rows())
+
+
+def _as_row(result: Any, columns: Mapping[str, type]) -> dict[str, Any]:
+    values = result if isinstance(result, tuple) and len(result) == len(columns) else (result,)
+    row = {}
+    for (column, kind), value in zip(columns.items(), values, strict=True):
+        if kind is float and hasattr(value, "__float__") and not math.isnan(value):
+            row[column] = float(value)
+        elif kind is not float and isinstance(value, kind):
+            row[column] = value
+        else:
+            raise TypeError(f"it returned {value!r:.60}, not {'a number' if kind is float else 'text'}")
+    return row

@@ -1,0 +1,1 @@
+"""Readers that turn one input file into records."""

@@ -1,0 +1,35 @@
+"""Finding the input files that a path names."""
+
+import glob
+import re
+from pathlib import Path
+
+from data_pipeline import DataError
+
+FILE_NAMES = {
+    "warc": (r".*\.warc(\.gz)?", "*.warc or *.warc.gz"),
+    "wet": (r".*\.wet(\.gz)?", "*.wet or *.wet.gz"),
+    "jsonl": (r".*\.(jsonl|ndjson|json)(\.(gz|zst|bz2))?", "*.jsonl, *.ndjson or *.json, maybe compressed"),
+}
+
+
+def find_files(path: str, source_format: str) -> list[Path]:
+    """The file, a folder's files of that format at any depth, or a glob's matches."""
+    if "://" in path:
+        raise DataError(f"source.path is a URL ({path}), and only local files are read. Download it first.")
+    root = Path(path).expanduser()
+    if root.is_file():
+        return [root.absolute()]
+    if not root.is_dir():
+        matches = (Path(match) for match in glob.glob(str(root), recursive=True))  # noqa: PTH207
+        if files := sorted(match.absolute() for match in matches if match.is_file()):
+            return files
+        raise DataError(f"source.path does not exist and matches no file: {root.absolute()}")
+
+    pattern, description = FILE_NAMES[source_format]
+    # Unlike Path.rglob, glob follows linked folders and passes over hidden files such as macOS's "._" twins.
+    names = glob.glob("**", root_dir=root, recursive=True)  # noqa: PTH207
+    paths = (root.absolute() / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE))
+    if files := sorted(path for path in paths if not path.is_dir()):
+        return files
+    raise DataError(f"source.path holds no {source_format} file ({description}): {root.absolute()}")

@@ -1,0 +1,69 @@
+"""A run's token stream: a seeded sample of a variant's documents, joined by the end-of-text token."""
+
+import hashlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from data_pipeline import DataError
+from data_pipeline.select import read_kept
+from data_pipeline.tables import hash_ids, read_column
+
+
+class TokenShard(NamedTuple):
+    documents: Path
+    mask: Path
+    tokens: Path
+    lengths: Path
+
+
+def write_stream(shards: Sequence[TokenShard], seed: int, length: int, end_of_text: int, dtype: str, out: Path) -> str:
+    """Write `length` tokens and return their SHA-256.
+
+    Documents come in the order of a hash of (seed, id), so two variants under one seed share most of their
+    data. When they run out, another pass follows in a new order.
+    """
+    kept = [read_kept(shard.mask) for shard in shards]
+    sizes = np.concatenate([read_column(s.lengths, "tokens")[k] for s, k in zip(shards, kept, strict=True)]) + 1
+    if not len(sizes):
+        raise DataError("There are no documents to sample from.")
+    ids = _distinct_ids(shards, kept)
+    shard_starts = np.cumsum([mask.sum() for mask in kept])[:-1]
+
+    with out.open("wb") as file:
+        for epoch, epoch_start in enumerate(range(0, length, int(sizes.sum()))):
+            order = np.argsort(_mix(ids ^ np.uint64(xxhash.xxh3_64_intdigest(f"{seed} {epoch}"))), kind="stable")
+            positions = np.empty_like(sizes)
+            positions[order] = epoch_start + np.cumsum(sizes[order]) - sizes[order]
+
+            # Each shard is read once and scattered, so one input file is open at a time.
+            for shard, mask, targets in zip(shards, kept, np.split(positions, shard_starts), strict=True):
+                tokens, lengths = np.fromfile(shard.tokens, dtype), read_column(shard.lengths, "tokens")
+                ends = np.cumsum(lengths)
+                for row, position in zip(
+                    np.flatnonzero(mask)[targets < length], targets[targets < length], strict=True
+                ):
+                    document = np.append(tokens[ends[row] - lengths[row] : ends[row]], end_of_text).astype(dtype)
+                    file.seek(position * tokens.itemsize)
+                    file.write(document[: length - position].tobytes())
+    with out.open("rb") as written:
+        return hashlib.file_digest(written, "sha256").hexdigest()
+
+
+def _distinct_ids(shards: Sequence[TokenShard], kept: Sequence[np.ndarray]) -> np.ndarray:
+    """A hash of each kept document's id. Equal ids are told apart, or copies would be sampled together."""
+    hashes = np.concatenate([hash_ids(s.documents)[k] for s, k in zip(shards, kept, strict=True)])
+    order = np.argsort(hashes, kind="stable")
+    earlier_copies = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
+    hashes[order] += earlier_copies.astype(np.uint64)
+    return hashes
+
+
+def _mix(values: np.ndarray) -> np.ndarray:
+    """SplitMix64's finaliser: every output bit depends on every input bit."""
+    for shift, multiplier in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        values = (values ^ (values >> np.uint64(shift))) * np.uint64(multiplier)
+    return values ^ (values >> np.uint64(31))

@@ -1,0 +1,56 @@
+"""Parquet tables of one shard. All of a shard's tables hold the same documents in the same order."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import xxhash
+
+T = TypeVar("T")
+
+BATCH_ROWS = 512
+DOCUMENTS = pa.schema({name: pa.string() for name in ("id", "url", "dump", "date", "text")})
+
+
+def batched(items: Iterable[T]) -> Iterator[list[T]]:
+    iterator = iter(items)
+    while batch := list(islice(iterator, BATCH_ROWS)):
+        yield batch
+
+
+def write_rows(path: Path, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> int:
+    """Write `rows` a batch at a time and return how many there were."""
+    count = 0
+    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+        for batch in batched(rows):
+            writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
+            count += len(batch)
+    return count
+
+
+def write_columns(path: Path, **columns: np.ndarray) -> None:
+    pq.write_table(pa.table(columns), path, compression="zstd")
+
+
+def iter_column(path: Path, name: str) -> Iterator[Any]:
+    with pq.ParquetFile(path) as file:
+        for batch in file.iter_batches(BATCH_ROWS, columns=[name]):
+            yield from batch[name].to_pylist()
+
+
+def read_column(path: Path, name: str) -> np.ndarray:
+    with pq.ParquetFile(path) as file:
+        return file.read([name])[name].to_numpy()
+
+
+def count_rows(path: Path) -> int:
+    return pq.read_metadata(path).num_rows
+
+
+def hash_ids(documents: Path, salt: str = "") -> np.ndarray:
+    hashes = (xxhash.xxh3_64_intdigest(f"{salt}:{id_}".encode()) for id_ in iter_column(documents, "id"))
+    return np.fromiter(hashes, np.uint64)
