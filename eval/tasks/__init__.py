@@ -1,0 +1,1 @@
+"""lm-eval task files in the prompt format of the FineWeb paper."""

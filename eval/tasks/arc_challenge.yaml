@@ -1,0 +1,3 @@
+include: arc_easy.yaml
+task: fineweb_arc_challenge
+dataset_name: ARC-Challenge
