@@ -1,0 +1,6 @@
+data: hub
+tasks: [hellaswag, winogrande, piqa, siqa, openbookqa, arc_easy, arc_challenge, commonsense_qa, mmlu]
+limit: 1000
+pool_subjects: false
+batch_size: 16
+checkpoint: null

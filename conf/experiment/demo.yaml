@@ -1,0 +1,12 @@
+# @package _global_
+defaults:
+  - override /eval: quick
+
+experiment:
+  baseline: raw
+  seeds: [1, 2, 3]
+  variants:
+    raw:
+    whole_page: {extractor: whole_page}
+    base:
+    fineweb:

@@ -1,0 +1,36 @@
+defaults:
+  - _self_
+  - rules
+  - source: sample
+  - scale: tiny
+  - eval: paper
+  - executor: local
+  - tracker: none
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+workdir: workdir
+json: false
+out: null
+seed: null
+only_variant: null  # set by variant=NAME
+
+experiment:
+  name: ${hydra:runtime.choices.experiment}
+  baseline: null
+  variants: {}
+  seeds: [1, 2, 3]
+  metric: bits_per_byte
+  min_gain: 0.0
+  max_tokens_removed: null
+  allow_repeats: false
+  pool: []
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  sweep:
+    dir: ${workdir}/multirun/${now:%Y-%m-%d_%H-%M-%S}
+    subdir: .

@@ -1,0 +1,19 @@
+# The FineWeb ablation model: 1.71B parameters, 28.3B tokens.
+model:
+  layers: 24
+  width: 2048
+  heads: 32
+  mlp_width: 8192
+  vocab_size: 50257
+  sequence_length: 2048
+train:
+  steps: 13500
+  batch_size: 1024
+  learning_rate: 3.0e-4
+  warmup_steps: 500
+  final_learning_rate_share: 0.1
+  weight_decay: 0.1
+  gradient_clip: 1.0
+  checkpoint_every: 1000
+  precision: bf16
+micro_batch_size: 4

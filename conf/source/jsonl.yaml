@@ -1,0 +1,4 @@
+format: jsonl
+path: null
+text_column: text
+max_bad_share: 0.01

@@ -1,0 +1,2 @@
+# A simulated crawl, built at first use.
+format: sample

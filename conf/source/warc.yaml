@@ -1,0 +1,3 @@
+format: warc
+path: null
+max_bad_share: 0.01

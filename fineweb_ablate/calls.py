@@ -1,0 +1,120 @@
+"""A built-in or user-written document function, with its arguments checked and its identity known."""
+
+import hashlib
+import inspect
+import sys
+import types
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from data_pipeline.operations import DOCUMENT_PARAMETERS, OPERATIONS, Operation
+from fineweb_ablate.assets import ASSETS, fetch
+from fineweb_ablate.digests import file_digests
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.tasks import library_versions
+
+PLUGIN_COLUMN = "value"
+
+
+@dataclass(frozen=True)
+class Plugin:
+    """Workers run this copy of the source, so an edit made meanwhile cannot be stored under the old key."""
+
+    path: Path
+    source: bytes
+    function: str
+    is_edit: bool
+
+    def load(self) -> Operation:
+        function = getattr(_run_module(self.path, self.source), self.function, None)
+        if not callable(function):
+            raise UserError(f"{self.path} has no function {self.function!r}.")
+        return Operation(function, {"text": str} if self.is_edit else {PLUGIN_COLUMN: float})
+
+
+@dataclass(frozen=True)
+class Call:
+    """An argument that is a `Path` names an asset or a file, whose content is part of the identity."""
+
+    name: str
+    plugin: Plugin | None = None
+    arguments: Mapping[str, Any] = field(default_factory=dict)
+
+    @property
+    def operation(self) -> Operation:
+        return self.plugin.load() if self.plugin else OPERATIONS[self.name]
+
+    def identity(self, store: Path) -> dict[str, Any]:
+        def digest(path: Path) -> str:
+            return ASSETS[str(path)].sha256 if str(path) in ASSETS else file_digests([path], store)[0]
+
+        return {
+            "function": self.plugin.function if self.plugin else self.name,
+            "code": hashlib.sha256(self.plugin.source).hexdigest() if self.plugin else self.operation.version,
+            "arguments": {k: digest(v) if isinstance(v, Path) else v for k, v in self.arguments.items()},
+            "libraries": library_versions(*self.operation.libraries),
+        }
+
+    def fetched_arguments(self) -> dict[str, Any]:
+        return {k: fetch(str(v)) if isinstance(v, Path) and str(v) in ASSETS else v for k, v in self.arguments.items()}
+
+    def try_out(self) -> None:
+        """Fetch and load a built-in function's models now, so that a wrong one stops nothing halfway."""
+        if not self.plugin and any(isinstance(value, Path) for value in self.arguments.values()):
+            self.operation.function(**dict.fromkeys(self.operation.reads, ""), **self.fetched_arguments())
+
+
+def load_plugin(reference: str, is_edit: bool) -> Plugin:
+    """`reference` is FILE.py:FUNCTION."""
+    file, _, function = reference.rpartition(":")
+    path = Path(file).expanduser().absolute()
+    if not path.is_file():
+        raise UserError(f"there is no file {path}. A plug-in's path starts from the current folder.")
+    return Plugin(path, path.read_bytes(), function, is_edit)
+
+
+def bind(name: str, plugin: Plugin | None, given: Mapping[str, Any]) -> Call:
+    """Check `given` against the function's signature, and fill in its defaults."""
+    operation = Call(name, plugin).operation
+    if not operation.reads:
+        raise UserError(f"{name} needs a parameter named text or url.")
+    signature = inspect.signature(operation.function, eval_str=True)
+    parameters = {key: value for key, value in signature.parameters.items() if key not in DOCUMENT_PARAMETERS}
+    if unknown := given.keys() - parameters.keys():
+        raise UserError(f"{name} takes no argument {min(unknown)!r}. It takes: {', '.join(parameters) or 'none'}.")
+
+    arguments = {}
+    for key, parameter in parameters.items():
+        value = given.get(key, parameter.default)
+        if value is parameter.empty:
+            raise UserError(f"{name} needs args.{key}.")
+        if key in given and parameter.annotation is not parameter.empty:
+            try:
+                value = TypeAdapter(parameter.annotation).validate_python(value)
+            except ValidationError as error:
+                raise UserError(f"args.{key}: {error.errors()[0]['msg']}, not {value!r}.") from error
+        if isinstance(value, Path) and str(value) not in ASSETS:
+            value = value.expanduser().absolute()
+            if not value.is_file():
+                raise UserError(f"args.{key}: there is no file {value}.")
+        # A plug-in's own defaults are in its source, and need not be values that a key can hold.
+        if key in given or isinstance(value, Path) or not plugin:
+            arguments[key] = value
+    return Call(name, plugin, arguments)
+
+
+@cache
+def _run_module(path: Path, source: bytes) -> types.ModuleType:
+    module = types.ModuleType(f"fineweb_ablate_plugin_{hashlib.sha256(source).hexdigest()[:12]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    try:
+        exec(compile(source, path, "exec"), module.__dict__)
+    except Exception as error:
+        raise UserError(f"{path} failed to load: {type(error).__name__}: {error}") from error
+    return module

@@ -1,0 +1,97 @@
+"""The command line: arguments in; tables or one JSON object, and an exit status, out."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from importlib.metadata import version
+from pathlib import Path
+from typing import TextIO
+
+from fineweb_ablate.errors import FAILURES, USER_ERRORS
+
+COMMANDS = {
+    "run": "do everything that an experiment still lacks, then report",
+    "data": "build variants and print their funnels",
+    "train": "train the selected runs",
+    "eval": "score runs, or the model given as eval.checkpoint=",
+    "report": "print the verdicts and write the HTML report; computes nothing",
+    "export": "write a variant to out=DIR as Parquet",
+}
+EXAMPLES = """examples:
+  fineweb-ablate run experiment=demo
+  fineweb-ablate data variant=fineweb source=warc source.path=crawl/ rules.short_lines.max=0.5
+  fineweb-ablate run --config-dir conf experiment=mine json=true"""
+
+
+def _parser() -> argparse.ArgumentParser:
+    commands = "\n".join(f"  {name:8}{summary}" for name, summary in COMMANDS.items())
+    parser = argparse.ArgumentParser(
+        prog="fineweb-ablate",
+        description=f"Pretraining-data ablations: crawl in, verdict out.\n\ncommands:\n{commands}",
+        epilog=EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("command", choices=COMMANDS, metavar="COMMAND")
+    parser.add_argument("overrides", nargs="*", default=[], metavar="KEY=VALUE", help="Hydra overrides")
+    parser.add_argument("-m", "--multirun", action="store_true", help="one job for each of KEY=a,b,c")
+    parser.add_argument("-cd", "--config-dir", type=Path, help="a folder with your own experiment/, variant/, ...")
+    parser.add_argument("-c", "--cfg", choices=["job", "hydra", "all"], help="print the configuration and exit")
+    parser.add_argument("--resolve", action="store_true", help="with --cfg: resolve interpolations")
+    parser.add_argument("--version", action="version", version=version("fineweb-ablate"))
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_intermixed_args(argv)
+    try:
+        _dispatch(arguments)
+    except (*USER_ERRORS, *FAILURES) as error:
+        print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
+        return 2 if isinstance(error, USER_ERRORS) else 1
+    except KeyboardInterrupt:
+        print("Interrupted. Finished work is stored: run the command again to go on.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: argparse.Namespace) -> None:
+    from fineweb_ablate.commands import execute
+    from fineweb_ablate.config.compose import for_each_job
+    from fineweb_ablate.experiment import Experiment
+    from fineweb_ablate.report.terminal import show
+
+    outputs = []
+
+    def job(experiment: Experiment) -> None:
+        outcome = execute(arguments.command, experiment)
+        show(outcome.display, outcome.notes, sys.stderr if experiment.config.json else stdout)
+        if experiment.config.json:
+            outputs.append(outcome.json)
+
+    if arguments.cfg:
+        flags = ["--cfg", arguments.cfg, *(["--resolve"] if arguments.resolve else [])]
+        for_each_job(job, arguments.overrides, arguments.config_dir, hydra_flags=flags)
+        return
+    with _stdout_reserved() as stdout:
+        for_each_job(job, arguments.overrides, arguments.config_dir, arguments.multirun)
+        if outputs:
+            print(
+                json.dumps({"jobs": outputs} if arguments.multirun else outputs[0], allow_nan=False),
+                file=stdout,
+            )
+
+
+@contextmanager
+def _stdout_reserved() -> Iterator[TextIO]:
+    """Standard output, for the caller alone. What libraries, plug-ins and workers print goes to standard error."""
+    sys.stdout.flush()
+    with os.fdopen(os.dup(1), "w", encoding=sys.stdout.encoding, errors="replace") as stdout:
+        os.dup2(2, 1)
+        try:
+            with redirect_stdout(sys.stderr):
+                yield stdout
+        finally:
+            os.dup2(stdout.fileno(), 1)

@@ -1,0 +1,68 @@
+"""Runs Hydra, and hands each job that it composes inward as an experiment."""
+
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import hydra
+import yaml
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from fineweb_ablate.config.files import PACKAGED, check_config_dir, recipe_files
+from fineweb_ablate.config.overrides import adapt, overridden_rules
+from fineweb_ablate.config.schema import Config, validate
+from fineweb_ablate.config.variants import resolve_experiment
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment import Experiment
+
+
+def for_each_job(
+    action: Callable[[Experiment], None],
+    overrides: Sequence[str],
+    config_dir: Path | None = None,
+    multirun: bool = False,
+    hydra_flags: Sequence[str] = (),
+) -> None:
+    flags = [*hydra_flags, "--multirun"] if multirun else [*hydra_flags]
+    if config_dir:
+        check_config_dir(config_dir)
+        flags += ["--config-dir", str(config_dir)]
+
+    def start(values: object) -> None:
+        action(resolve_experiment(validate(Config, values), recipe_files(config_dir), overridden_rules(overrides)))
+
+    # A single job starts after Hydra returns, or Hydra would put a line of its own before each error.
+    deferred: list[object] = []
+
+    @hydra.main(version_base="1.3", config_path=str(PACKAGED), config_name="fineweb_ablate")
+    def job(composed: DictConfig) -> None:
+        (start if multirun else deferred.append)(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+
+    # Hydra reads sys.argv, and without this variable it prints an error itself and exits 1.
+    os.environ["HYDRA_FULL_ERROR"] = "1"
+    argv, sys.argv = sys.argv, [sys.argv[0], *flags, *(adapt(override, multirun) for override in overrides)]
+    try:
+        job()
+    except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
+        raise UserError(_without_hydra_detail(error)) from error
+    finally:
+        sys.argv = argv
+    for values in deferred:
+        start(values)
+
+
+def _without_hydra_detail(error: Exception) -> str:
+    message, _, _ = str(error).partition("Config search path:")
+    if "To append to your config use" in message:
+        # Hydra's advice to add a "+" would only lead to the schema's refusal.
+        key = message.split("'")[1]
+        hint = " Choose source=warc, wet or jsonl first." if key == "source.path" else ""
+        return f"Unknown key {key}.{hint} `--cfg job` lists the keys."
+    if getattr(error, "options", None):
+        message += "Your own files in conf/ are read with --config-dir conf."
+    elif isinstance(error.__cause__, OmegaConfBaseException):
+        message += f": {str(error.__cause__).splitlines()[0]}"
+    return message.strip()

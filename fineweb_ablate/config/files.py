@@ -1,0 +1,34 @@
+"""The packaged conf/ folder, and the user's own beside it."""
+
+from pathlib import Path
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from fineweb_ablate.config.schema import VariantConfig, validate
+from fineweb_ablate.errors import UserError
+
+# Found by path: importing `conf` could give the user's.
+PACKAGED = Path(__file__).parents[2] / "conf"
+
+
+def check_config_dir(config_dir: Path) -> None:
+    if not config_dir.is_dir():
+        raise UserError(f"--config-dir: there is no folder {config_dir.absolute()}.")
+    for packaged in PACKAGED.rglob("*.yaml"):
+        own = config_dir / packaged.relative_to(PACKAGED)
+        if own.is_file() and own.read_bytes() != packaged.read_bytes():
+            raise UserError(f"{own} has the name of a packaged file, which Hydra would use instead. Rename it.")
+
+
+def recipe_files(config_dir: Path | None) -> dict[str, Path]:
+    folders = [config_dir, PACKAGED] if config_dir else [PACKAGED]
+    return {path.stem: path for folder in folders for path in (folder / "variant").glob("*.yaml")}
+
+
+def read_variant(path: Path) -> VariantConfig:
+    try:
+        return validate(VariantConfig, OmegaConf.to_container(OmegaConf.load(path), resolve=True))
+    except (UserError, yaml.YAMLError, OmegaConfBaseException, UnicodeError) as error:
+        raise UserError(f"{path}: {error}") from error

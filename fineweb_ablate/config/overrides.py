@@ -1,0 +1,30 @@
+"""Adapts what users type to Hydra's override grammar."""
+
+from collections.abc import Iterable
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+TEXT_KEYS = {"workdir", "out", "variant", "source.path", "source.text_column", "eval.data", "eval.checkpoint"}
+# These hold names that the user chooses, so the schema checks their keys, not Hydra.
+OPEN_PREFIXES = ("rules.", "experiment.variants.")
+
+
+def adapt(override: str, multirun: bool) -> str:
+    key, equals, value = override.partition("=")
+    if not equals:
+        return override
+    is_sweep = multirun and "," in value
+    if key in TEXT_KEYS and not is_sweep and value != "null" and not value.startswith(("'", '"')):
+        # Unquoted, a path with "=", a space or an accent does not parse.
+        value = QuotedString(value, Quote.single).with_quotes()
+    if key == "variant":
+        # Hydra would look for a file in conf/variant/, and a variant may live in its experiment.
+        key = "only_variant"
+    elif key.lstrip("+").startswith(OPEN_PREFIXES):
+        key = "++" + key.lstrip("+")
+    return f"{key}={value}"
+
+
+def overridden_rules(overrides: Iterable[str]) -> set[str]:
+    keys = (override.partition("=")[0].lstrip("+").split(".") for override in overrides)
+    return {key[1] for key in keys if key[0] == "rules" and len(key) > 1}

@@ -1,0 +1,105 @@
+"""From the variants in the configuration, and the recipe files that they extend, to an experiment."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from pathlib import Path
+
+from data_pipeline.operations import SIGNALS
+from fineweb_ablate.config.files import read_variant
+from fineweb_ablate.config.rules import Rules
+from fineweb_ablate.config.schema import Config, VariantConfig, unknown
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.recipe import Edit, Filter, Recipe
+
+OWN_FILES_HINT = "Your own recipes in conf/variant/ are read with --config-dir conf."
+
+
+def resolve_experiment(config: Config, files: Mapping[str, Path], overridden_rules: Collection[str]) -> Experiment:
+    """With no experiment, `variant=NAME` makes one of that recipe alone."""
+    variants, only, baseline = config.experiment.variants, config.only_variant, config.experiment.baseline
+    if not variants and only:
+        variants = {only: None}
+    elif only and only not in variants:
+        hint = f" To add that recipe to the experiment: experiment.variants.{only}={{}}" if only in files else ""
+        raise UserError(unknown("variant", only, variants) + hint)
+
+    recipes, references, rules_in_use = {}, {}, set()
+    for name in variants:
+        lineage = _lineage(name, variants, files)
+        try:
+            recipes[name], used = _recipe(lineage, config)
+        except UserError as error:
+            raise UserError(f"Variant {name}: {error}") from error
+        rules_in_use |= used
+        if baseline and name != baseline:
+            own = [variants[name], lineage[-2] if _is_file_of_own_name(variants[name], name, files) else None]
+            references[name] = next((v.against for v in own if v and v.against), baseline)
+            if references[name] == name or references[name] not in variants:
+                raise UserError(f"Variant {name}: against must name another variant, not {references[name]!r}.")
+
+    if baseline and references and baseline not in references.values():
+        raise UserError(f"No variant is compared with the baseline, {baseline}.")
+    for name in overridden_rules:
+        if name not in rules_in_use:
+            raise UserError(f"rules.{name} would change nothing: no variant here has a step of that name.")
+    return Experiment(config, recipes, references)
+
+
+def _is_file_of_own_name(variant: VariantConfig | None, name: str, files: Mapping[str, Path]) -> bool:
+    return name in files and (variant is None or (variant.extends is None and variant.steps is None))
+
+
+def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Mapping[str, Path]) -> list[VariantConfig]:
+    """The variant and all that it extends, oldest first. The experiment's variants come before recipe files."""
+    variant = variants[name] or VariantConfig()
+    if variant.extends is None and variant.steps is None and variant.extractor is None and name not in files:
+        raise UserError(f"{unknown('variant', name, files)} {OWN_FILES_HINT}")
+    lineage, seen = [variant], [name]
+    parent = name if _is_file_of_own_name(variant, name, files) else variant.extends
+    while parent is not None:
+        if parent in variants and parent != name and len(lineage) == 1:
+            others = {other: value for other, value in variants.items() if other != name}
+            return _lineage(parent, others, files) + lineage
+        if parent not in files:
+            raise UserError(f"Variant {name}: {unknown('recipe', parent, files)} {OWN_FILES_HINT}")
+        if parent in seen[1:]:
+            raise UserError(f"Recipes extend each other in a circle: {' -> '.join([*seen[1:], parent])}.")
+        seen.append(parent)
+        lineage.insert(0, read_variant(files[parent]))
+        parent = lineage[0].extends
+    return lineage
+
+
+def _recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[str]]:
+    """Also returns the names of the rules and rule sets that it uses."""
+    rules = Rules([config.rules, *(variant.rules for variant in lineage)])
+    names: list[str] = []
+    extractor = "trafilatura"
+    for variant in lineage:
+        extractor = variant.extractor or extractor
+        names += rules.expand(variant.steps or ())
+        for removed in variant.without:
+            members = rules.expand([removed])
+            if not set(members) & set(names):
+                raise UserError(f"without names {removed}, which is not among its steps.")
+            names = [name for name in names if name not in members]
+        for name in variant.rules:
+            if not set(rules.expand([name])) & set(names):
+                raise UserError(f"rules.{name} would change nothing: it is not among its steps.")
+    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"the step {repeated[0]} comes twice.")
+    pool = rules.expand(config.experiment.pool)
+    if names[: len(pool)] != pool:
+        raise UserError("its steps do not start with experiment.pool.")
+
+    steps = tuple(map(rules.step, names))
+    for index, step in enumerate(steps):
+        if isinstance(step, Filter) and step.call is None:
+            earlier = steps[len(pool) if index >= len(pool) else 0 : index]
+            if not any(isinstance(edit, Edit) and edit.call.name == SIGNALS[step.column] for edit in earlier):
+                raise UserError(
+                    f"{step.name} needs the edit {SIGNALS[step.column]} before it, on its side of the pool."
+                )
+    rule_sets = {name for name, layers in rules.layers.items() if isinstance(layers[-1], list)}
+    return Recipe(extractor, steps, len(pool)), set(names) | rule_sets

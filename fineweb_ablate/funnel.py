@@ -1,0 +1,49 @@
+"""What became of a variant's documents, read from the store."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from fineweb_ablate.stages.graph import Graph
+
+
+@dataclass(frozen=True)
+class Funnel:
+    """`documents_in` equals `documents_kept` plus all of `dropped`, which is in the recipe's order."""
+
+    documents_in: int
+    documents_kept: int
+    tokens_kept: int
+    dropped: dict[str, int]
+    without_url: int
+    problems: list[str]
+
+    @property
+    def stream_tokens(self) -> int:
+        """What one pass gives a run: the tokens, and a separator after each document."""
+        return self.tokens_kept + self.documents_kept
+
+
+def read_funnel(graph: Graph, variant: str) -> Funnel:
+    shards = graph.variant(variant).shards
+    extracts = [graph.entry(shard.extract).counts for shard in shards]
+    dropped: Counter[str] = Counter()
+    for extract in extracts:
+        dropped.update(extract["dropped"])
+    for shard in shards:
+        for mask, names in shard.masks:
+            dropped.update(dict(zip(names, graph.entry(mask).counts["dropped"], strict=True)))
+    supply = graph.entry(graph.variant(variant).supply).counts
+    return Funnel(
+        documents_in=sum(extract["records"] for extract in extracts),
+        documents_kept=supply["documents"],
+        tokens_kept=supply["tokens"],
+        dropped=dict(dropped),
+        without_url=sum(extract["without_url"] for extract in extracts),
+        problems=read_problems(graph, variant),
+    )
+
+
+def read_problems(graph: Graph, variant: str) -> list[str]:
+    """Where the first unreadable records of each input file are."""
+    shards = graph.variant(variant).shards
+    return [f"{shard.name}, {problem}" for shard in shards for problem in graph.entry(shard.extract).counts["problems"]]

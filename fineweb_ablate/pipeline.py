@@ -1,0 +1,66 @@
+"""The order of the work. Whatever can fail cheaply comes before whatever is slow."""
+
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.executor import LocalExecutor
+from fineweb_ablate.funnel import Funnel, read_funnel
+from fineweb_ablate.stages.devices import choose_device
+from fineweb_ablate.stages.graph import Graph, Run
+from fineweb_ablate.tasks import Task
+
+
+class Pipeline:
+    """Brings the selected variants and seeds up to a stage."""
+
+    def __init__(self, graph: Graph, executor: LocalExecutor) -> None:
+        self.graph, self.executor = graph, executor
+        self.experiment, self.config = graph.experiment, graph.config
+
+    def ensure_data(self, targets: list[Task]) -> None:
+        missing = (task for batch in self.executor.missing(targets) for task in batch)
+        for call in {repr(call): call for task in missing if (call := task.context.get("call"))}.values():
+            call.try_out()
+        self.executor.ensure(targets)
+
+    def funnels(self) -> dict[str, Funnel]:
+        variants = self.experiment.selected_variants
+        self.ensure_data([task for name in variants for task in self.graph.variant(name).funnel_tasks])
+        return {name: read_funnel(self.graph, name) for name in variants}
+
+    def train(self) -> list[Run]:
+        runs = self._prepare_runs()
+        self.executor.ensure(map(self.graph.train, runs))
+        return runs
+
+    def evaluate(self) -> list[Run]:
+        for name in self.experiment.selected_variants:
+            self.graph.variant(name)  # Finds the input files.
+        self.executor.ensure(self.graph.items.values())
+        runs = self._prepare_runs()
+        # Training follows as a need, so a scored run whose checkpoints were deleted is not trained again.
+        self.executor.ensure(task for run in runs for task in self.graph.evals(run).values())
+        return runs
+
+    def _prepare_runs(self) -> list[Run]:
+        if self.config.executor.device == "cuda":
+            choose_device("cuda")
+        problems = [problem for name, funnel in self.funnels().items() if (problem := self._shortage(name, funnel))]
+        if problems:
+            raise UserError("\n".join([*problems, "Nothing was trained. The data is stored, and will be reused."]))
+        runs = self.graph.runs(self.experiment.selected_variants)
+        self.ensure_data([self.graph.tokenizer, *map(self.graph.stream, runs)])
+        return runs
+
+    def _shortage(self, name: str, funnel: Funnel) -> str | None:
+        budget = self.config.scale.tokens
+        if not funnel.documents_kept:
+            reason = max(funnel.dropped, key=funnel.dropped.__getitem__)
+            return (
+                f"Variant {name} keeps no documents: {reason} dropped {funnel.dropped[reason]:,} "
+                f"of {funnel.documents_in:,}."
+            )
+        if funnel.stream_tokens <= budget and not self.config.experiment.allow_repeats:
+            return (
+                f"Variant {name} has {funnel.stream_tokens:,} tokens, and a run's budget is {budget:,}. "
+                "Add input files, lower scale.train.steps, or set experiment.allow_repeats=true."
+            )
+        return None

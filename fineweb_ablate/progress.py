@@ -1,0 +1,56 @@
+"""Progress on standard error: live bars in a terminal, a line now and then in a log."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from rich.console import Console, Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from fineweb_ablate.tasks import Task
+
+SECONDS_BETWEEN_LOG_LINES = 20
+RUNNING_TASKS_SHOWN = 8
+
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+
+class BatchProgress:
+    """Follows a batch of tasks that run side by side."""
+
+    def __init__(self, tasks: Sequence[Task], store: Path) -> None:
+        self.store, self.total, self.done = store, len(tasks), 0
+        self.title = ", ".join(Counter(task.stage.name for task in tasks))
+        self.started = self.last_line = time.monotonic()
+        self.live = Live(console=console, transient=True, auto_refresh=False)
+
+    def __enter__(self) -> "BatchProgress":
+        if console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.live.stop()
+        console.print(self._headline())
+
+    def update(self, done: int, running: Sequence[Task]) -> None:
+        self.done = done
+        lines = []
+        for task in running[:RUNNING_TASKS_SHOWN]:
+            with suppress(FileNotFoundError):
+                lines.append(f"  {task.label}: {task.entry(self.store).progress_file.read_text()}")
+        if console.is_terminal:
+            bar = Table.grid(padding=(0, 1))
+            bar.add_row(ProgressBar(self.total, done, width=30), Text(self._headline()))
+            self.live.update(Group(bar, *map(Text, lines)), refresh=True)
+        elif time.monotonic() - self.last_line > SECONDS_BETWEEN_LOG_LINES:
+            self.last_line = time.monotonic()
+            console.print("\n".join([self._headline(), *lines]))
+
+    def _headline(self) -> str:
+        return f"{self.title}: {self.done} of {self.total} in {time.monotonic() - self.started:.0f} s"

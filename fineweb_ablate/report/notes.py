@@ -1,0 +1,76 @@
+"""What a reader must know before trusting a result."""
+
+from collections.abc import Mapping, Sequence
+
+from eval.benchmarks import TASKS
+from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.funnel import Funnel
+from fineweb_ablate.recipe import Dedup
+from fineweb_ablate.results import Results
+from fineweb_ablate.stages.graph import Graph
+
+PAPER_PARAMETERS = 1.7e9
+PAPER_TOKENS = 28e9
+PAPER_ITEMS = 1000
+
+
+def on_source(experiment: Experiment, problems: Sequence[str]) -> list[str]:
+    notes = []
+    if experiment.config.source.format == "sample":
+        notes.append("This crawl is simulated: real prose in made-up pages, mixed with junk. It is not the web.")
+    if problems:
+        notes.append(f"Some records could not be read, and are counted as dropped. The first: {problems[0]}")
+    return notes
+
+
+def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
+    notes = on_source(experiment, [problem for funnel in funnels.values() for problem in funnel.problems])
+    if without_url := max((funnel.without_url for funnel in funnels.values()), default=0):
+        notes.append(f"{without_url:,} documents have no URL, and pass any URL filter.")
+    return notes + [f"Variant {name} keeps no documents." for name, f in funnels.items() if not f.documents_kept]
+
+
+def on_training(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
+    budget = experiment.config.scale.tokens
+    return on_data(experiment, funnels) + [
+        f"Variant {name} repeats its data: a run makes {budget / funnel.stream_tokens:.2f} passes over it."
+        for name, funnel in funnels.items()
+        if 0 < funnel.stream_tokens <= budget and experiment.config.experiment.allow_repeats
+    ]
+
+
+def on_items(graph: Graph) -> list[str]:
+    settings, differences = graph.config.eval, []
+    if len(graph.items) < len(TASKS):
+        differences.append(f"only {', '.join(graph.items)}")
+    if settings.limit != PAPER_ITEMS:
+        differences.append(f"up to {settings.limit:,} items a task, not {PAPER_ITEMS:,}")
+    if settings.pool_subjects and "mmlu" in graph.items:
+        differences.append("MMLU's subjects pooled")
+    if settings.data == "packaged" and any(task.startswith("arc") for task in graph.items):
+        differences.append("ARC's validation split, not its test split")
+    if "hellaswag" in graph.items and not graph.item_entries["hellaswag"].counts["has_wikihow"]:
+        differences.append("HellaSwag's ActivityNet rows only")
+    return [f"These are not the paper's benchmark items: {'; '.join(differences)}."] if differences else []
+
+
+def on_results(graph: Graph, results: Results) -> list[str]:
+    experiment, scale = results.experiment, graph.config.scale
+    notes = on_training(experiment, results.funnels)
+    if results.missing:
+        notes.append(f"Runs still missing, and left out: {', '.join(map(str, results.missing))}. `run` adds them.")
+    if scale.model.parameters < PAPER_PARAMETERS or scale.tokens < PAPER_TOKENS:
+        notes.append(
+            f"This is a screen: {scale.model.parameters:,} parameters on {scale.tokens:,} tokens. "
+            "Confirm at a larger scale what you mean to keep."
+        )
+
+    def dedups(name: str) -> list[Dedup]:
+        return [step for step in experiment.recipes[name].steps if isinstance(step, Dedup)]
+
+    if rest_on_dedup := [name for name in results.verdicts if dedups(name) != dedups(experiment.references[name])]:
+        notes.append(
+            f"Deduplication ({', '.join(rest_on_dedup)}) saw only these input files. "
+            "If they are a sample of a crawl, most duplicates stay hidden and its effect is understated."
+        )
+    return notes + on_items(graph)

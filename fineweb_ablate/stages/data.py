@@ -1,0 +1,113 @@
+"""Stages from an input file to a run's token stream."""
+
+from pathlib import Path
+
+from data_pipeline import minhash, operations, tokens
+from data_pipeline.extract import Extraction, extract_file
+from data_pipeline.select import Bounds, read_kept, write_mask, write_survivors
+from data_pipeline.stream import TokenShard, write_stream
+from data_pipeline.tables import read_column
+from fineweb_ablate.assets import fetch
+from fineweb_ablate.calls import Call
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.tasks import Counts, Output, Stage
+
+ROWS = "rows.parquet"
+TOKEN_FILE = "tokens.bin"
+TOKENIZER_FILE = "tokenizer.json"
+SAMPLE_FILES = [f"sample-{index}.warc.gz" for index in range(4)]
+
+
+def duplicates_file(shard: int) -> str:
+    return f"shard-{shard}.parquet"
+
+
+def sample(out: Output) -> Counts:
+    from data_pipeline.sources.sample import write_sample_crawl
+
+    return {"pages": write_sample_crawl(fetch("olmo-eval.zip"), [out / name for name in SAMPLE_FILES])}
+
+
+def extract(out: Output, extraction: Extraction, file: Path, modified: int) -> Counts:
+    counts = extract_file(file, extraction, out / ROWS)
+    if file.stat().st_mtime_ns != modified:
+        raise UserError(f"{file} changed while the command ran. Run it again.")
+    return counts
+
+
+def extract_sample(out: Output, extraction: Extraction, crawl: Path, name: str) -> Counts:
+    return extract_file(crawl / name, extraction, out / ROWS)
+
+
+def apply(out: Output, call: Call, documents: Path, texts: Path) -> Counts:
+    arguments = call.fetched_arguments()
+    rows = operations.apply(call.name, call.operation, arguments, documents / ROWS, texts / ROWS, out / ROWS)
+    return {"documents": rows}
+
+
+def select(out: Output, documents: Path, tables: list[Path], checks: list[tuple[str, str, Bounds]]) -> Counts:
+    """`checks` holds a (file, column, bounds) for each of `tables`."""
+    located = [(table / file, column, bounds) for table, (file, column, bounds) in zip(tables, checks, strict=True)]
+    return {"dropped": write_mask(documents / ROWS, located, out / ROWS)}
+
+
+def dedup(out: Output, documents: list[Path], signatures: list[Path], masks: list[Path], per_snapshot: bool) -> Counts:
+    outs = [out / duplicates_file(shard) for shard in range(len(documents))]
+    found = minhash.mark_duplicates(_rows(documents), _rows(signatures), _rows(masks), per_snapshot, outs)
+    return {"duplicates": found}
+
+
+def pool(out: Output, documents: Path, texts: Path, mask: Path) -> Counts:
+    return {"documents": write_survivors(documents / ROWS, texts / ROWS, mask / ROWS, out / ROWS)}
+
+
+def cut_tokenizer(out: Output, vocab_size: int) -> Counts:
+    return {"fingerprint": tokens.cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), vocab_size, out / TOKENIZER_FILE)}
+
+
+def tokenize(out: Output, texts: Path, tokenizer: Path) -> Counts:
+    return {"tokens": tokens.tokenize_shard(texts / ROWS, tokenizer / TOKENIZER_FILE, out / TOKEN_FILE, out / ROWS)}
+
+
+def supply(out: Output, masks: list[Path], shards: list[Path]) -> Counts:
+    documents = token_count = 0
+    for mask, shard in zip(masks, shards, strict=True):
+        lengths = read_column(shard / ROWS, "tokens")[read_kept(mask / ROWS)]
+        documents, token_count = documents + len(lengths), token_count + int(lengths.sum())
+    return {"documents": documents, "tokens": token_count}
+
+
+def stream(
+    out: Output,
+    documents: list[Path],
+    masks: list[Path],
+    shards: list[Path],
+    seed: int,
+    length: int,
+    vocab_size: int,
+) -> Counts:
+    token_shards = [
+        TokenShard(table / ROWS, mask / ROWS, shard / TOKEN_FILE, shard / ROWS)
+        for table, mask, shard in zip(documents, masks, shards, strict=True)
+    ]
+    dtype = tokens.token_dtype(vocab_size)
+    fingerprint = write_stream(token_shards, seed, length, vocab_size - 1, dtype, out / TOKEN_FILE)
+    return {"fingerprint": fingerprint, "dtype": dtype}
+
+
+def _rows(entries: list[Path]) -> list[Path]:
+    return [entry / ROWS for entry in entries]
+
+
+SAMPLE = Stage("sample", 1, sample)
+EXTRACT = Stage("extract", 1, extract)
+EXTRACT_SAMPLE = Stage("extract", EXTRACT.version, extract_sample)
+SIGNALS = Stage("signals", 1, apply)
+EDIT = Stage("edit", 1, apply)
+SELECT = Stage("select", 1, select)
+DEDUP = Stage("dedup", 1, dedup)
+POOL = Stage("pool", 1, pool)
+TOKENIZER = Stage("tokenizer", 1, cut_tokenizer)
+TOKENS = Stage("tokens", 1, tokenize)
+SUPPLY = Stage("supply", 1, supply)
+STREAM = Stage("stream", 1, stream)

@@ -1,0 +1,151 @@
+"""The tasks that apply a recipe. Variants that start alike get the same keys there, and so share the work."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from data_pipeline.select import Bounds
+from fineweb_ablate.assets import ASSETS
+from fineweb_ablate.calls import Call
+from fineweb_ablate.config.schema import ScaleConfig
+from fineweb_ablate.recipe import Dedup, Edit, Recipe, Step
+from fineweb_ablate.stages import data
+from fineweb_ablate.tasks import Stage, Task, library_versions
+
+
+@dataclass(frozen=True)
+class Check:
+    """`name` stays out of the key: a mask records only the position of the check that dropped a document."""
+
+    name: str
+    table: Task
+    column: str
+    bounds: Bounds
+    file: str = data.ROWS
+
+
+@dataclass
+class Shard:
+    """One input file on its way through a recipe."""
+
+    name: str
+    extract: Task
+    documents: Task
+    texts: Task
+    checks: list[Check] = field(default_factory=list)
+    edit_columns: dict[str, Task] = field(default_factory=dict)
+    # The masks that account for every dropped document, each with the names of its checks.
+    masks: list[tuple[Task, list[str]]] = field(default_factory=list)
+
+    @property
+    def final_mask(self) -> Task:
+        return self.masks[-1][0]
+
+
+def tokenizer_task(scale: ScaleConfig) -> Task:
+    identity = {"gpt2": ASSETS["gpt2-tokenizer.json"].sha256, "libraries": library_versions("tokenizers")}
+    return Task(data.TOKENIZER, "tokenizer", settings={"vocab_size": scale.model.vocab_size}, identity=identity)
+
+
+class VariantGraph:
+    def __init__(
+        self, name: str, recipe: Recipe, extracts: list[tuple[str, Task]], scale: ScaleConfig, store: Path
+    ) -> None:
+        self.name, self.scale, self.store = name, scale, store
+        self.shards = [Shard(file, task, task, task) for file, task in extracts]
+        for position, step in enumerate(recipe.steps, 1):
+            self._add(step)
+            if position == recipe.pool_size:
+                self._keep_only_survivors()
+        self._close_masks()
+
+        tokenizer = tokenizer_task(scale)
+        tokens = [
+            Task(data.TOKENS, self._label("tokens", shard), {"texts": shard.texts, "tokenizer": tokenizer})
+            for shard in self.shards
+        ]
+        self.supply = Task(
+            data.SUPPLY,
+            f"supply {name}",
+            {"masks": [shard.final_mask for shard in self.shards], "shards": tokens},
+        )
+
+    @property
+    def funnel_tasks(self) -> list[Task]:
+        masks = [mask for shard in self.shards for mask, _ in shard.masks]
+        return [*(shard.extract for shard in self.shards), *masks, self.supply]
+
+    def stream(self, seed: int) -> Task:
+        return Task(
+            data.STREAM,
+            f"stream {self.name} seed {seed}",
+            inputs={"documents": [shard.documents for shard in self.shards], **self.supply.inputs},
+            # The last input token needs a target after it.
+            settings={
+                "seed": seed,
+                "length": self.scale.tokens + 1,
+                "vocab_size": self.scale.model.vocab_size,
+            },
+        )
+
+    def _add(self, step: Step) -> None:
+        if isinstance(step, Dedup):
+            inputs = {
+                "documents": [shard.documents for shard in self.shards],
+                "signatures": self._apply(data.SIGNALS, step.call),
+                "masks": [self._mask(shard, f"select before {step.name}") for shard in self.shards],
+            }
+            clusters = Task(data.DEDUP, f"dedup {self.name} {step.name}", inputs, {"per_snapshot": step.per_snapshot})
+            for index, shard in enumerate(self.shards):
+                shard.checks.append(Check(step.name, clusters, "duplicate", Bounds(max=0), data.duplicates_file(index)))
+        elif isinstance(step, Edit):
+            for shard, edit in zip(self.shards, self._apply(data.EDIT, step.call), strict=True):
+                shard.texts = edit
+                shard.edit_columns |= dict.fromkeys(step.call.operation.columns, edit)
+                shard.checks.append(Check(step.name, edit, "characters", Bounds(above=0)))
+        else:
+            tables = (
+                self._apply(data.SIGNALS, step.call)
+                if step.call
+                else [shard.edit_columns[step.column] for shard in self.shards]
+            )
+            for shard, table in zip(self.shards, tables, strict=True):
+                shard.checks.append(Check(step.name, table, step.column, step.bounds))
+
+    def _apply(self, stage: Stage, call: Call) -> list[Task]:
+        """A call sees every document of the shard, dropped or not, so that all masks share its output."""
+        identity, reads_text = call.identity(self.store), "text" in call.operation.reads
+        return [
+            Task(
+                stage,
+                self._label(f"{stage.name} {call.name}", shard),
+                inputs={
+                    "documents": shard.documents,
+                    "texts": shard.texts if reads_text else shard.documents,
+                },
+                identity=identity,
+                context={"call": call},
+            )
+            for shard in self.shards
+        ]
+
+    def _mask(self, shard: Shard, what: str) -> Task:
+        return Task(
+            data.SELECT,
+            self._label(what, shard),
+            inputs={"documents": shard.documents, "tables": [check.table for check in shard.checks]},
+            settings={"checks": [(check.file, check.column, check.bounds) for check in shard.checks]},
+        )
+
+    def _close_masks(self) -> None:
+        for shard in self.shards:
+            shard.masks.append((self._mask(shard, "select"), [check.name for check in shard.checks]))
+            shard.checks = []
+
+    def _keep_only_survivors(self) -> None:
+        self._close_masks()
+        for shard in self.shards:
+            inputs = {"documents": shard.documents, "texts": shard.texts, "mask": shard.final_mask}
+            shard.documents = shard.texts = Task(data.POOL, self._label("pool", shard), inputs)
+
+    def _label(self, what: str, shard: Shard) -> str:
+        return f"{what} {shard.name} for {self.name}"

@@ -1,0 +1,101 @@
+"""The keyed store: every result is a folder named for all that can change it."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+from pydantic_core import to_jsonable_python
+
+from fineweb_ablate.errors import UserError
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+
+
+def key_of(description: Any) -> str:
+    canonical = json.dumps(description, sort_keys=True, default=to_jsonable_python)
+    return hashlib.sha256(canonical.encode()).hexdigest()[:24]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """`store/<stage>/<key>/`, which exists whole or not at all."""
+
+    store: Path
+    stage: str
+    key: str
+
+    @property
+    def path(self) -> Path:
+        return self.store / self.stage / self.key
+
+    @property
+    def progress_file(self) -> Path:
+        return self._scratch("progress")
+
+    def manifest(self) -> dict[str, Any] | None:
+        try:
+            manifest = json.loads((self.path / MANIFEST).read_bytes())
+        except (FileNotFoundError, ValueError):
+            return None
+        if manifest["format"] > FORMAT_VERSION:
+            raise UserError(f"{self.path} has format {manifest['format']}, from a newer fineweb-ablate. Upgrade.")
+        return manifest
+
+    @property
+    def counts(self) -> dict[str, Any]:
+        if manifest := self.manifest():
+            return manifest["counts"]
+        raise FileNotFoundError(f"{self.path} has gone from the store. Run the command again.")
+
+    def is_complete(self) -> bool:
+        """False also when a file was deleted or cut short since it was written."""
+        manifest = self.manifest()
+        return manifest is not None and manifest["files"].items() <= _file_sizes(self.path).items()
+
+    def build(self, description: dict[str, Any], write: Callable[[Path], dict[str, Any]]) -> bool:
+        """Fill the entry with `write`, which returns its counts. False if another process got there first."""
+        # The system releases the lock when its holder dies.
+        with FileLock(self._scratch("lock")):
+            if self.is_complete():
+                return False
+            partial = self._scratch("partial")
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            try:
+                counts = write(partial)
+                manifest = {
+                    "format": FORMAT_VERSION,
+                    **description,
+                    "counts": counts,
+                    "files": _file_sizes(partial),
+                }
+                (partial / MANIFEST).write_text(json.dumps(manifest, indent=1, default=to_jsonable_python))
+                _flush_to_disk(partial)
+                shutil.rmtree(self.path, ignore_errors=True)
+                self.path.parent.mkdir(exist_ok=True)
+                partial.rename(self.path)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
+                self.progress_file.unlink(missing_ok=True)
+        return True
+
+    def _scratch(self, suffix: str) -> Path:
+        return self.store / ".scratch" / f"{self.stage}-{self.key}.{suffix}"
+
+
+def _file_sizes(folder: Path) -> dict[str, int]:
+    return {path.relative_to(folder).as_posix(): path.stat().st_size for path in folder.rglob("*") if path.is_file()}
+
+
+def _flush_to_disk(folder: Path) -> None:
+    """Otherwise a power cut could keep the rename and lose the contents."""
+    for name in _file_sizes(folder):
+        with (folder / name).open("r+b") as file:
+            os.fsync(file.fileno())

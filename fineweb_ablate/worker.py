@@ -1,0 +1,47 @@
+"""What runs in a worker process."""
+
+import multiprocessing
+import os
+import signal
+import threading
+import warnings
+from pathlib import Path
+
+from fineweb_ablate.tasks import Job, Output
+
+
+def worker_environment(threads: int) -> dict[str, str]:
+    return {
+        # The user's folder may hold an eval.py or a training/ that is not ours.
+        "PYTHONSAFEPATH": "1",
+        # The thread count decides the order of floating-point sums, so it must not follow the machine.
+        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
+        "TOKENIZERS_PARALLELISM": "false",
+        "TQDM_DISABLE": "1",
+    }
+
+
+def start_worker() -> None:
+    """Leave Ctrl-C to the parent, and die with the parent, however it ends."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    # Importing trafilatura warns about its downloader, which we never call.
+    warnings.filterwarnings("ignore", "SOCKS support")
+
+    def exit_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os._exit(1)
+
+    threading.Thread(target=exit_with_parent, daemon=True).start()
+
+
+def run_job(job: Job) -> bool:
+    """Fill the job's entry. False if another process had done so."""
+
+    def report_progress(text: str) -> None:
+        job.entry.progress_file.write_text(text)
+
+    def write(folder: Path) -> dict:
+        return job.stage.function(Output(folder, report_progress), **job.arguments)
+
+    return job.entry.build(job.description, write)
