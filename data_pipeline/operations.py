@@ -79,7 +79,7 @@ def apply(name: str, operation: Operation, settings: Mapping[str, Any], document
 
 def _as_row(result: Any, columns: Mapping[str, type]) -> dict[str, Any]:
     values = result if isinstance(result, tuple) and len(result) == len(columns) else (result,)
-    row = {}
+    row: dict[str, Any] = {}
     for (column, kind), value in zip(columns.items(), values, strict=True):
         if kind is float and hasattr(value, "__float__") and not math.isnan(value):
             row[column] = float(value)

@@ -32,7 +32,8 @@ def sample_items(task: str, rows: list[dict[str, Any]], limit: int, pool_subject
         for subject, indices in subjects.items():
             Random(SAMPLE_SEED).shuffle(indices)
             for index in indices[:limit]:
-                row = rows[index]
+                # A template would print a null as "None". A missing column is an error.
+                row = {column: value for column, value in rows[index].items() if value is not None}
                 choices, gold = prompts.doc_to_choice(row), prompts.doc_to_target(row)
                 if gold not in range(len(choices)):
                     raise ValueError(f"its answer, {gold!r}, is not one of its choices")

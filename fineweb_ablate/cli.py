@@ -63,7 +63,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     from fineweb_ablate.experiment import Experiment
     from fineweb_ablate.report.terminal import show
 
-    outputs = []
+    outputs: list[dict] = []
 
     def job(experiment: Experiment) -> None:
         outcome = execute(arguments.command, experiment)

@@ -28,11 +28,12 @@ class LocalExecutor:
     def __enter__(self) -> "LocalExecutor":
         return self
 
-    def __exit__(self, *_: object) -> None:
-        if self._pool:
-            # Workers are idle here unless the user interrupted, and the store holds nothing half-written.
+    def __exit__(self, error_type: type | None, *_: object) -> None:
+        if error_type is KeyboardInterrupt:
+            # This loses only the running tasks: the store holds nothing half-written.
             for worker in multiprocessing.active_children():
                 worker.terminate()
+        if self._pool:
             self._pool.shutdown(cancel_futures=True)
 
     def missing(self, targets: Iterable[Task]) -> list[list[Task]]:

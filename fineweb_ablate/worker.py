@@ -18,6 +18,8 @@ def worker_environment(threads: int) -> dict[str, str]:
         **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
         "TOKENIZERS_PARALLELISM": "false",
         "TQDM_DISABLE": "1",
+        # Otherwise glibc hands each step's tensors back to the system, and faults them in again.
+        **dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**28)),
     }
 
 

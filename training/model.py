@@ -34,5 +34,5 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
     with torch.no_grad():
         for name, weight in model.named_parameters():
             if name.endswith(("o_proj.weight", "down_proj.weight")):
-                weight /= math.sqrt(2 * config.layers)
+                weight.div_(math.sqrt(2 * config.layers))
     return model

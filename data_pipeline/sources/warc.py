@@ -31,7 +31,7 @@ def read_warc(path: Path) -> Iterator[Record | Skipped]:
         elif media_type and media_type.lower() not in HTML_TYPES:
             yield Skipped("not_html")
         else:
-            html = bytes_to_str(body, record.http_charset or detect_encoding(body, from_html_meta=True))
+            html = bytes_to_str(body, record.http_charset or detect_encoding(body, from_html_meta=True) or "utf-8")
             yield _describe(record, snapshot, html)
 
 
@@ -59,7 +59,7 @@ def _whole_records(path: Path, wanted: WarcRecordType) -> Iterator[tuple[WarcRec
             for record in ArchiveIterator(stream, parse_http=False, quirks_mode=True, stream_detect=False):
                 declared_length = record.headers.get("Content-Length")
                 block = record.reader.read()
-                if declared_length is None or len(block) < record.content_length:
+                if not declared_length or len(block) < record.content_length:
                     raise EOFError(f"it ends inside record {record.record_id}")
                 types_seen.add(str(record.record_type))
                 if record.record_type == WarcRecordType.warcinfo:

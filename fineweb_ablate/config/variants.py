@@ -54,7 +54,7 @@ def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Map
     """The variant and all that it extends, oldest first. The experiment's variants come before recipe files."""
     variant = variants[name] or VariantConfig()
     if variant.extends is None and variant.steps is None and variant.extractor is None and name not in files:
-        raise UserError(f"{unknown('variant', name, files)} {OWN_FILES_HINT}")
+        raise UserError(f"{unknown('variant', name, files)} A new one needs extends or steps. {OWN_FILES_HINT}")
     lineage, seen = [variant], [name]
     parent = name if _is_file_of_own_name(variant, name, files) else variant.extends
     while parent is not None:

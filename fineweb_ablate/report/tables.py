@@ -56,7 +56,7 @@ def funnel_rows(funnels: Mapping[str, Funnel]) -> Rows:
     """A column for each variant. Steps that drop nothing anywhere are left out."""
     longest_first = sorted(funnels.values(), key=lambda funnel: -len(funnel.dropped))
     reasons = dict.fromkeys(reason for funnel in longest_first for reason in funnel.dropped)
-    counts = {
+    counts: dict[str, list[int | None]] = {
         "documents in": [funnel.documents_in for funnel in funnels.values()],
         **{f"dropped by {reason}": [funnel.dropped.get(reason) for funnel in funnels.values()] for reason in reasons},
         "documents kept": [funnel.documents_kept for funnel in funnels.values()],

@@ -1,0 +1,39 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from support import require
+
+os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "WANDB_MODE": "offline", "OMP_NUM_THREADS": "1"}
+
+settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Real pages and benchmark items, which belong to other people and are not in the repository."""
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    require(folder.is_dir(), "the real test data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def articles():
+    """Real, distinct English passages that pass FineWeb's rules more often than not."""
+    from data_pipeline.sources.sample_prose import read_passages
+    from fineweb_ablate.assets import fetch
+
+    return read_passages(fetch("olmo-eval.zip"))["stories"][:120]
+
+
+@pytest.fixture(scope="session")
+def small_tokenizer(tmp_path_factory):
+    """GPT-2's first 512 tokens."""
+    from data_pipeline.tokens import cut_gpt2_tokenizer
+    from fineweb_ablate.assets import fetch
+
+    path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
+    cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 512, path)
+    return path

@@ -1,0 +1,82 @@
+import gzip
+
+import pyarrow.parquet as pq
+import pytest
+
+from data_pipeline import DataError
+from data_pipeline.extract import Extraction, extract_file
+from data_pipeline.sources.files import find_files
+
+CLEAN = '{"id": "a", "url": "https://a.example", "text": "Één"}\n{"id": "b", "text": "Two\u2028lines"}\n'
+
+
+def extract(tmp_path, content, name="rows.jsonl", **settings):
+    (tmp_path / name).write_bytes(content)
+    counts = extract_file(tmp_path / name, Extraction("jsonl", **settings), tmp_path / "out")
+    return pq.read_table(tmp_path / "out").to_pydict(), counts
+
+
+@pytest.mark.parametrize(
+    ("content", "name"),
+    [
+        (CLEAN.encode(), "rows.jsonl"),
+        (CLEAN.encode("utf-8-sig"), "rows.jsonl"),
+        (CLEAN.replace("\n", "\r\n").encode(), "rows.jsonl"),
+        (CLEAN.replace("\n", "\n \n").encode(), "rows.jsonl"),
+        (CLEAN.strip().encode(), "rows.jsonl"),
+        (CLEAN.replace('"text"', '"Text"').replace('"url"', '"URL"').encode(), "rows.jsonl"),
+        (CLEAN.replace('"url": "https://a.example"', '"metadata": {"url": "https://a.example"}').encode(), "r.jsonl"),
+        (gzip.compress(CLEAN.encode()), "rows.jsonl.gz"),
+    ],
+)
+def test_rows_read_alike_however_they_were_saved(tmp_path, content, name):
+    table, counts = extract(tmp_path, content, name)
+    assert (table["id"], table["url"]) == (["a", "b"], ["https://a.example", None])
+    assert table["text"] == ["Één", "Two\u2028lines"]
+    assert (counts["records"], counts["without_url"]) == (2, 1)
+
+
+@pytest.mark.parametrize("bad", [b"\xff", b"{", b"[1]", b'{"text": 3}', b'{"text": "\\ud800"}', b"[" * 10**5])
+def test_a_bad_row_is_counted_and_located_and_the_rest_survive(tmp_path, bad):
+    table, counts = extract(tmp_path, b'{"text": "one"}\n' + bad + b'\n{"text": "three"}\n')
+    assert (table["text"], counts["dropped"]) == (["one", "three"], {"bad_record": 1})
+    assert counts["problems"][0].startswith("line 2:")
+
+
+def test_too_many_bad_rows_fail_the_file(tmp_path):
+    content = b'{"text": "fine"}\n' * 8 + b"{\n" * 2
+    assert extract(tmp_path, content, max_bad_share=0.2)[1]["documents"] == 8
+    with pytest.raises(DataError, match=r"2 of 10 records .* line 9"):
+        extract(tmp_path, content, max_bad_share=0.19)
+
+
+def test_another_text_column_is_a_setting_and_the_error_lists_the_columns(tmp_path):
+    with pytest.raises(DataError, match=r"source.text_column.*\['content'\]"):
+        extract(tmp_path, b'{"content": "here"}')
+    assert extract(tmp_path, b'{"content": "here"}', text_column="content")[0]["text"] == ["here"]
+
+
+def test_missing_and_repeated_ids_become_distinct(tmp_path):
+    table, _ = extract(tmp_path, b'{"text": "same"}\n' * 2 + b'{"id": 0, "text": "same"}\n' * 2)
+    assert len(set(table["id"])) == 4
+    assert table["id"][2] == "0"
+
+
+def test_a_cut_or_empty_file_is_refused(tmp_path):
+    with pytest.raises(DataError, match="cut short"):
+        extract(tmp_path, gzip.compress(CLEAN.encode())[:-12], "rows.jsonl.gz")
+    with pytest.raises(DataError, match="no records"):
+        extract(tmp_path, b"\n")
+
+
+def test_a_path_is_a_file_a_folder_or_a_glob(tmp_path):
+    folder = tmp_path / "crawl [2024]"
+    (folder / "deep").mkdir(parents=True)
+    wanted = [folder / "a.jsonl", folder / "deep" / "b.jsonl.gz"]
+    for path in (*wanted, folder / "notes.txt", folder / "._a.jsonl"):
+        path.touch()
+    assert find_files(str(folder), "jsonl") == wanted
+    assert find_files(str(wanted[0]), "jsonl") == wanted[:1]
+    assert find_files(f"{tmp_path}/**/*.gz", "jsonl") == wanted[1:]
+    with pytest.raises(DataError, match="holds no warc file"):
+        find_files(str(folder), "warc")

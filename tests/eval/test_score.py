@@ -1,0 +1,67 @@
+import math
+
+import pytest
+import torch
+
+from eval.benchmarks import find_task_file, summarise
+from eval.items import Item, sample_items
+from eval.rows import file_rows
+from eval.score import load_model, score_items
+from training.checkpoints import save_checkpoint
+from training.config import ModelConfig
+from training.model import build_model
+
+CONTEXT_LENGTH = 32
+ITEM = Item(index=7, subject="", context="Question: Why?\nAnswer:", choices=["a café", "no", "1"], gold=0)
+
+
+@pytest.fixture
+def random_model(tmp_path, small_tokenizer):
+    def load(seed=1, batch_size=4):
+        save_checkpoint(
+            build_model(ModelConfig(1, 16, 2, 32, 512, CONTEXT_LENGTH), 511, seed), small_tokenizer, tmp_path
+        )
+        return load_model(str(tmp_path), "main", "cpu", batch_size)
+
+    return load
+
+
+def log_probability(scorer, context, continuation):
+    ids, start = scorer.tokenizer.encode(context + continuation), len(scorer.tokenizer.encode(context))
+    predictions = scorer.model(torch.tensor([ids])).logits[0].log_softmax(-1)
+    return sum(predictions[position - 1, ids[position]].item() for position in range(start, len(ids)))
+
+
+@pytest.mark.parametrize("context", [ITEM["context"], "42", "['a']"])
+def test_scores_equal_a_plain_forward_pass(random_model, context):
+    scorer = random_model()
+    (result,) = score_items(scorer, {"piqa": [ITEM | {"context": context}]})
+    expected = [log_probability(scorer, context, f" {choice}") for choice in ITEM["choices"]]
+    per_character = [value / len(choice) for value, choice in zip(expected, ITEM["choices"], strict=True)]
+    assert result["log_probabilities"] == pytest.approx(expected, abs=1e-4)
+    assert result["bits_per_byte"] == pytest.approx(-expected[0] / math.log(2) / 8, abs=1e-4)
+    assert (result["acc"], result["acc_norm"]) == (max(expected) == expected[0], max(per_character) == per_character[0])
+
+
+def test_scores_follow_the_model_and_not_the_batch_size(random_model):
+    def scores(**settings):
+        return next(score_items(random_model(**settings), {"piqa": [ITEM]}))["log_probabilities"]
+
+    assert scores(batch_size=1) == pytest.approx(scores(), abs=1e-4)
+    assert scores(seed=2) != pytest.approx(scores(), abs=1e-3)
+
+
+def test_every_token_of_an_answer_longer_than_the_context_is_scored(random_model):
+    tokens = 3 * CONTEXT_LENGTH + 5
+    scorer = random_model()
+    scorer.model.lm_head.weight.data.zero_()
+    (result,) = score_items(scorer, {"piqa": [ITEM | {"choices": [" ".join(["the"] * tokens), "a"]}]})
+    assert result["log_probabilities"] == pytest.approx([-tokens * math.log(512), -math.log(512)])
+
+
+@pytest.mark.slow
+def test_gpt2_gives_the_reference_figures(shared):
+    items = sample_items("arc_easy", file_rows(find_task_file(shared / "benchmarks", "arc_easy")), 1000)
+    results = score_items(load_model("openai-community/gpt2", "main", "cpu", 16), {"arc_easy": items})
+    scores = summarise(results)["tasks"]["arc_easy"]
+    assert (scores["acc"], scores["acc_norm"]) == pytest.approx((0.435, 0.435))

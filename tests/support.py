@@ -1,0 +1,83 @@
+"""Helpers that several test files share."""
+
+import gzip
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+COMMAND = str(Path(sys.executable).with_name("fineweb-ablate"))
+# The real stages, at a size where a run takes a moment.
+MICRO = [
+    "scale.model.layers=1",
+    "scale.model.width=16",
+    "scale.model.vocab_size=512",
+    "scale.model.sequence_length=32",
+    "scale.train.steps=20",
+    "scale.train.warmup_steps=2",
+    "scale.train.checkpoint_every=5",
+    "eval.data=packaged",
+    "eval.tasks=[arc_easy,piqa]",
+    "eval.limit=4",
+    "executor.workers=2",
+    "executor.device=cpu",
+]
+
+
+def require(condition, reason):
+    """Skip, except in CI, where a test must not go missing unseen."""
+    if not condition:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
+def ablate(*arguments, cwd, status=0, command=(COMMAND,), env=None):
+    process = subprocess.run([*command, *map(str, arguments)], cwd=cwd, env=env, capture_output=True, text=True)
+    assert process.returncode == status, process.stderr
+    assert "Traceback" not in process.stderr
+    return process
+
+
+def ablate_json(*arguments, **options):
+    return json.loads(ablate(*arguments, "json=true", **options).stdout)
+
+
+def stages(labels):
+    return {label.split()[0] for label in labels}
+
+
+def write_files(folder, files):
+    for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(content, "utf-8")
+
+
+def jsonl(texts, prefix="doc"):
+    rows = ({"id": f"{prefix}{n}", "url": f"https://site.example/{prefix}{n}", "text": t} for n, t in enumerate(texts))
+    return "".join(f"{json.dumps(row)}\n" for row in rows)
+
+
+def read_jsonl_gz(path):
+    with gzip.open(path, "rt", encoding="utf-8") as lines:
+        return [json.loads(line) for line in lines]
+
+
+def write_documents(path, texts, ids=None, dumps=None):
+    from data_pipeline.tables import DOCUMENTS, write_rows
+
+    ids, dumps = ids or [f"doc{n}" for n in range(len(texts))], dumps or [""] * len(texts)
+    rows = ({"id": id_, "dump": dump, "text": text} for id_, dump, text in zip(ids, dumps, texts, strict=True))
+    write_rows(path, DOCUMENTS, rows)
+    return path
+
+
+def write_kept(path, kept):
+    import numpy as np
+
+    from data_pipeline.select import KEPT
+    from data_pipeline.tables import write_columns
+
+    write_columns(path, dropped_by=np.where(kept, KEPT, 0))
+    return path
