@@ -14,7 +14,7 @@ from fineweb_ablate.funnel import read_problems
 from fineweb_ablate.pipeline import Pipeline
 from fineweb_ablate.report import notes, terminal
 from fineweb_ablate.results import SIGNS, collect
-from fineweb_ablate.stages.evaluate import eval_model_task
+from fineweb_ablate.stages.evaluate import eval_model_task, find_model
 from fineweb_ablate.stages.graph import Graph
 from fineweb_ablate.stages.train import checkpoint_name
 
@@ -47,7 +47,8 @@ def train(pipeline: Pipeline) -> Outcome:
 
 def evaluate(pipeline: Pipeline) -> Outcome:
     graph = pipeline.graph
-    if model := graph.config.eval.checkpoint:
+    if graph.config.eval.checkpoint:
+        model = find_model(graph.config.eval.checkpoint, graph.store)
         pipeline.executor.ensure(graph.items.values())
         task = eval_model_task(model, graph.item_entries, graph.config)
         pipeline.executor.ensure([task])

@@ -25,6 +25,21 @@ MICRO = [
     "executor.workers=2",
     "executor.device=cpu",
 ]
+RUN = ["--config-dir", "conf", "experiment=mine", "source=jsonl", "source.path=crawl", *MICRO]
+EXPERIMENT = """\
+baseline: raw
+seeds: [1, 2]
+variants:
+  raw:
+  "<i>no spam</i> $x$ [red]": {steps: [top_2gram]}
+  same: {steps: [words], rules: {words: {min: 0}}}
+"""
+FILTERED = "<i>no spam</i> $x$ [red]"
+# What researchers keep in their own folder, under the names of our packages.
+SHADOWING_FILES = {
+    **dict.fromkeys(["eval.py", "training/__init__.py", "conf/__init__.py"], "raise SystemExit('Wrong module')"),
+    "conf/config.yaml": "unrelated: true",
+}
 
 
 def require(condition, reason):

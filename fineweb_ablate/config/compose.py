@@ -34,12 +34,13 @@ def for_each_job(
     def start(values: object) -> None:
         action(resolve_experiment(validate(Config, values), recipe_files(config_dir), overridden_rules(overrides)))
 
-    # A single job starts after Hydra returns, or Hydra would put a line of its own before each error.
-    deferred: list[object] = []
+    jobs: list[object] = []
 
     @hydra.main(version_base="1.3", config_path=str(PACKAGED), config_name="fineweb_ablate")
     def job(composed: DictConfig) -> None:
-        (start if multirun else deferred.append)(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+        jobs.append(OmegaConf.to_container(composed, resolve=True, throw_on_missing=True))
+        if multirun:
+            start(jobs[-1])
 
     # Hydra reads sys.argv, and without this variable it prints an error itself and exits 1.
     os.environ["HYDRA_FULL_ERROR"] = "1"
@@ -48,10 +49,19 @@ def for_each_job(
         job()
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
         raise UserError(_without_hydra_detail(error)) from error
+    except (ValueError, TypeError) as error:
+        if jobs:
+            raise
+        # OmegaConf's own checks miss these.
+        cause = (
+            f"a file is not UTF-8 ({error})" if isinstance(error, UnicodeError) else "a list or rule set has no keys"
+        )
+        raise UserError(f"Cannot compose {' '.join(overrides)}: {cause}.") from error
     finally:
         sys.argv = argv
-    for values in deferred:
-        start(values)
+    # A single job starts after Hydra returns, or Hydra would put a line of its own before each error.
+    if jobs and not multirun:
+        start(jobs[0])
 
 
 def _without_hydra_detail(error: Exception) -> str:

@@ -1,5 +1,6 @@
 """The packaged conf/ folder, and the user's own beside it."""
 
+from codecs import BOM_UTF8
 from pathlib import Path
 
 import yaml
@@ -16,6 +17,9 @@ PACKAGED = Path(__file__).parents[2] / "conf"
 def check_config_dir(config_dir: Path) -> None:
     if not config_dir.is_dir():
         raise UserError(f"--config-dir: there is no folder {config_dir.absolute()}.")
+    for own in config_dir.glob("*/*.yaml"):
+        if own.is_file() and (content := own.read_bytes()).startswith(BOM_UTF8) and b"@package" in content:
+            raise UserError(f"{own} starts with a BOM, which hides its @package line from Hydra. Save it without one.")
     for packaged in PACKAGED.rglob("*.yaml"):
         own = config_dir / packaged.relative_to(PACKAGED)
         if own.is_file() and own.read_bytes() != packaged.read_bytes():

@@ -55,20 +55,20 @@ def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Map
     variant = variants[name] or VariantConfig()
     if variant.extends is None and variant.steps is None and variant.extractor is None and name not in files:
         raise UserError(f"{unknown('variant', name, files)} A new one needs extends or steps. {OWN_FILES_HINT}")
-    lineage, seen = [variant], [name]
-    parent = name if _is_file_of_own_name(variant, name, files) else variant.extends
-    while parent is not None:
-        if parent in variants and parent != name and len(lineage) == 1:
-            others = {other: value for other, value in variants.items() if other != name}
-            return _lineage(parent, others, files) + lineage
-        if parent not in files:
-            raise UserError(f"Variant {name}: {unknown('recipe', parent, files)} {OWN_FILES_HINT}")
-        if parent in seen[1:]:
-            raise UserError(f"Recipes extend each other in a circle: {' -> '.join([*seen[1:], parent])}.")
-        seen.append(parent)
-        lineage.insert(0, read_variant(files[parent]))
-        parent = lineage[0].extends
-    return lineage
+    lineage: list[VariantConfig] = []
+    seen: list[tuple[str, bool]] = []
+    current, in_experiment = name, True
+    while (current, in_experiment) not in seen:
+        seen.append((current, in_experiment))
+        if not in_experiment and current not in files:
+            raise UserError(f"Variant {name}: {unknown('recipe', current, [*files, *variants])} {OWN_FILES_HINT}")
+        variant = (variants[current] or VariantConfig()) if in_experiment else read_variant(files[current])
+        lineage.insert(0, variant)
+        parent = current if in_experiment and _is_file_of_own_name(variant, current, files) else variant.extends
+        if parent is None:
+            return lineage
+        current, in_experiment = parent, in_experiment and parent != current and parent in variants
+    raise UserError(f"Variants extend each other in a circle: {', '.join(dict(seen))}.")
 
 
 def _recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[str]]:

@@ -14,11 +14,11 @@ NOTHING = "-"
 
 
 def verdict_rows(results: Results) -> Rows:
-    rows = [["variant", "against", "verdict", "gain", "95% interval", "tokens cut"]]
+    rows = [["variant", "against", "verdict", "gain", "95% interval", "tokens kept"]]
     for name, row in results.verdicts.items():
         interval = NOTHING if row["low"] is None else f"{row['low']:+.4f} to {row['high']:+.4f}"
-        gain, removed = _number(row["delta"], "+.4f"), _number(row["tokens_removed"], ".1%")
-        rows.append([name, row["against"], row["verdict"], gain, interval, removed])
+        kept = NOTHING if row["tokens_removed"] is None else f"{1 - row['tokens_removed']:.1%}"
+        rows.append([name, row["against"], row["verdict"], _number(row["delta"], "+.4f"), interval, kept])
     return rows
 
 

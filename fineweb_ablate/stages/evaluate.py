@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from eval.benchmarks import TASK_FILES, TASKS, find_task_file, summarise
 from fineweb_ablate.assets import ASSETS, fetch
@@ -81,18 +81,30 @@ def eval_run_task(label: str, run: Task, step: int, items: Mapping[str, Entry], 
     return Task(EVAL_RUN, f"eval {label} step {step}", {"run": run}, {"step": step}, identity, context)
 
 
-def eval_model_task(model: str, items: Mapping[str, Entry], config: Config) -> Task:
+class Model(NamedTuple):
+    location: str
+    revision: str
+    identity: str | dict[str, str]
+
+
+def find_model(name: str, store: Path) -> Model:
     """A folder is known by its files' content, and a model on the hub by its commit."""
+    folder = Path(name).expanduser().absolute()
+    if not folder.is_dir():
+        revision = _hub_commit(name)
+        return Model(name, revision, f"{name}@{revision}")
+    files = sorted(path for path in folder.iterdir() if path.is_file())
+    return Model(str(folder), "main", dict(zip((file.name for file in files), file_digests(files, store), strict=True)))
+
+
+def eval_model_task(model: Model, items: Mapping[str, Entry], config: Config) -> Task:
     identity, context = _scoring(items, config)
-    folder, revision = Path(model).expanduser().absolute(), "main"
-    if folder.is_dir():
-        files = sorted(path for path in folder.iterdir() if path.is_file())
-        identity["model"] = dict(zip((file.name for file in files), file_digests(files, config.store), strict=True))
-        context["model"] = str(folder)
-    else:
-        revision = _hub_commit(model)
-        identity["model"], context["model"] = f"{model}@{revision}", model
-    return Task(EVAL_MODEL, f"eval {model}", identity=identity, context=context | {"revision": revision})
+    return Task(
+        EVAL_MODEL,
+        f"eval {model.location}",
+        identity=identity | {"model": model.identity},
+        context=context | {"model": model.location, "revision": model.revision},
+    )
 
 
 def _scoring(items: Mapping[str, Entry], config: Config) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -1,0 +1,19 @@
+import shutil
+
+import pytest
+from support import EXPERIMENT, RUN, SHADOWING_FILES, ablate_json, jsonl, write_files
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, articles):
+    """A researcher's folder after one `run`, and that run's output. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("finished")
+    spam = [f"buy cheap {number} " * 200 for number in range(60)]
+    crawl = {"crawl/a.jsonl": jsonl(articles[:30] + spam, "a"), "crawl/b.jsonl": jsonl(articles[25:60], "b")}
+    write_files(folder, SHADOWING_FILES | crawl | {"conf/experiment/mine.yaml": EXPERIMENT})
+    return folder, ablate_json("run", *RUN, cwd=folder)
+
+
+@pytest.fixture
+def copy(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "copy")

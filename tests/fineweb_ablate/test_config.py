@@ -1,0 +1,154 @@
+import pytest
+from support import write_files
+
+from data_pipeline.select import Bounds
+from fineweb_ablate.cli import main
+from fineweb_ablate.config.compose import for_each_job
+from fineweb_ablate.errors import UserError
+from training.model import build_model
+
+
+@pytest.fixture(autouse=True)
+def in_an_empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def compose(*overrides, **options):
+    experiments = []
+    for_each_job(experiments.append, overrides, **options)
+    return experiments[0]
+
+
+@pytest.fixture
+def own_experiment(tmp_path):
+    def read(text, *overrides, **other_files):
+        files = {f"conf/variant/{name}.yaml": content for name, content in other_files.items()}
+        write_files(tmp_path, {"conf/experiment/mine.yaml": text, **files})
+        return compose("experiment=mine", *overrides, config_dir=tmp_path / "conf")
+
+    return read
+
+
+def steps(experiment, variant):
+    return {step.name: step for step in experiment.recipes[variant].steps}
+
+
+def test_the_paper_scale_is_the_papers_model_and_schedule():
+    import torch
+
+    scale = compose("scale=paper").config.scale
+    with torch.device("meta"):
+        assert build_model(scale.model, 50_256, 1).num_parameters() == scale.model.parameters == 1_713_639_424
+    assert (scale.model.sequence_length, scale.train.steps, scale.tokens) == (2048, 13_500, 13_500 * 2_097_152)
+    rates = [scale.train.learning_rate_at(step) for step in (250, 500, 7000, 13_500)]
+    assert rates == pytest.approx([1.5e-4, 3e-4, 1.65e-4, 3e-5])
+    assert scale.train.checkpoint_steps[-3:] == [12_000, 13_000, 13_500]
+
+
+def test_fineweb_has_the_released_order():
+    names = list(steps(compose("variant=fineweb"), "fineweb"))
+    landmarks = ["blocked_domain", "language", "top_2gram", "words", "c4_lines", "short_lines", "minhash", "pii"]
+    assert [name for name in names if name in landmarks] == landmarks
+
+
+def test_variants_extend_add_remove_and_change_rules(own_experiment):
+    experiment = own_experiment(
+        """
+baseline: start
+variants:
+  start: {steps: [language, fineweb_rules]}
+  strict: {extends: start, rules: {short_lines: {max: 0.5}}}
+  lean: {extends: strict, without: [language], steps: [pii], against: strict}
+  filed:
+""",
+        "rules.short_lines.max=0.6",
+        filed="{extends: pii, steps: [words], against: lean}",
+    )
+    assert steps(experiment, "start")["short_lines"].bounds == Bounds(max=0.6)
+    assert steps(experiment, "lean")["short_lines"].bounds == Bounds(max=0.5)
+    assert list(steps(experiment, "lean")) == [*list(steps(experiment, "start"))[1:], "pii"]
+    assert list(steps(experiment, "filed")) == ["pii", "words"]
+    assert experiment.references == {"strict": "start", "lean": "strict", "filed": "lean"}
+
+
+def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(own_experiment):
+    text = "# @package _global_\nexperiment:\n  variants:\n    pii:\nscale: {train: {steps: 99}}\n"
+    assert own_experiment(text.replace("\n", "\r\n")).config == own_experiment(text).config
+    assert list(own_experiment("\ufeffvariants: {pii: }").recipes) == ["pii"]
+    with pytest.raises(UserError, match="BOM"):
+        own_experiment("\ufeff" + text)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("variants: {a: {steps: [], step: []}}", "Unknown key experiment.variants.a.step"),
+        ("variants: {a: {steps: [c5]}}", "Unknown rule 'c5'"),
+        ("variants: {a: {steps: [pii, pii]}}", "pii comes twice"),
+        ("variants: {a: {steps: [curly_bracket]}}", "needs the edit c4_lines"),
+        ("variants: {a: {extends: raw, without: [pii]}}", "not among its steps"),
+        ("variants: {a: {extends: raw, rules: {words: {min: 1}}}}", "would change nothing"),
+        ("variants: {a: {extends: b}, b: {extends: a}}\nbaseline: a", "circle"),
+        ("variants: {raw: , pii: }", "baseline must name one of the variants"),
+        ("variants: {raw: , pii: {against: pii}}\nbaseline: raw", "against must name another variant"),
+        ("variants: {raw: }\npool: [language]", "do not start with experiment.pool"),
+        ("variants: {raw: , raw: }", "duplicate key raw"),
+        ("variants: [", "mine.yaml"),
+        ("- raw", "mine"),
+    ],
+)
+def test_a_mistake_in_an_experiment_file_is_named(own_experiment, text, message):
+    with pytest.raises(UserError, match=message):
+        own_experiment(text)
+
+
+def test_a_file_that_hydra_would_ignore_is_refused(own_experiment):
+    with pytest.raises(UserError, match="has the name of a packaged file"):
+        own_experiment("variants: {base: }", base="steps: [pii]")
+
+
+@pytest.mark.parametrize("path", ["données/a b", "dump=2024/*.gz", "a,b", "2024", "it's"])
+def test_a_path_needs_no_quoting(path):
+    assert compose("source=warc", f"source.path={path}").config.source.path == path
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("run", "Choose experiment=NAME"),
+        ("run experiment=dmeo", "demo"),
+        ("run experiment=demo typo=1", "Unknown key typo"),
+        ("run experiment=demo +typo=1", "Unknown key typo"),
+        ("run experiment=demo +scale.train.step=1", "Unknown key scale.train.step"),
+        ("run experiment=demo scale.train.steps=many", "scale.train.steps"),
+        ("run experiment=demo experiment.seeds=[1,1]", "seeds must differ"),
+        ("run experiment=demo variant=finweb", "Did you mean 'fineweb'?"),
+        ("data variant=finweb", "Did you mean 'fineweb'?"),
+        ("data variant=base rules.words.mni=1", "Unknown key rules.words.mni"),
+        ("data variant=base rules.word.min=1", "rules.word"),
+        ("data variant=base rules.short_lines.max=1", "would change nothing"),
+        ("data variant=base rules.gopher_quality.min=1", "gopher_quality"),
+        ("data variant=base rules.language.args.language=eng", "no language 'eng'"),
+        ("data variant=raw source=warc", "needs source.path"),
+        ("data variant=raw source.path=crawl", "Choose source=warc"),
+        ("run experiment=demo source=warc source.path=nowhere", "nowhere"),
+        ("run experiment=demo eval.data=nowhere", "nowhere"),
+        ("run experiment=demo eval.tasks=[arc]", "Unknown task 'arc'"),
+        ("run experiment=demo --config-dir nowhere", "nowhere"),
+        ("eval eval.data=packaged eval.checkpoint=./no/such/model", "no/such/model"),
+        ("report experiment=demo", "no scored run"),
+        ("export variant=raw", "out=DIR"),
+    ],
+)
+def test_a_mistake_exits_2_with_its_cause_before_any_work(arguments, message, capfd, tmp_path):
+    assert main([*arguments.split(), "json=true"]) == 2
+    printed = capfd.readouterr()
+    assert message in printed.err
+    assert printed.out == ""
+    assert not list(tmp_path.rglob("manifest.json"))
+
+
+def test_cfg_prints_the_configuration_and_writes_nothing(capfd, tmp_path):
+    assert main(["run", "experiment=demo", "--cfg", "job", "scale=paper"]) == 0
+    assert "steps: 13500" in capfd.readouterr().out
+    assert not list(tmp_path.iterdir())

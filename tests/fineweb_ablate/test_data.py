@@ -1,0 +1,125 @@
+import json
+
+import pandas as pd
+import pytest
+from support import ablate, ablate_json, jsonl, stages, write_files
+
+SOURCE = ["source=jsonl", "source.path=crawl", "executor.workers=2"]
+PLUGIN = ["--config-dir", "conf", "variant=own", *SOURCE]
+
+
+@pytest.fixture
+def folder(tmp_path, articles):
+    """Forty articles, of which five come twice, and ten short pages."""
+    short = [f"Short page {letter}. Mail me@site.example" for letter in "abcdefghij"]
+    files = {"crawl/a.jsonl": jsonl(articles[:20] + short, "a"), "crawl/b.jsonl": jsonl(articles[15:40], "b")}
+    write_files(tmp_path, files)
+    return tmp_path
+
+
+def write_plugin(folder, body, rule="{signal: 'mine.py:measure', min: 100}"):
+    recipe = f"steps: [mine]\nrules: {{mine: {rule}}}"
+    write_files(folder, {"mine.py": f"def measure(text, url):\n    {body}\n", "conf/variant/own.yaml": recipe})
+
+
+def test_only_what_a_change_reaches_is_computed(folder, articles):
+    command = ["data", "variant=fineweb", *SOURCE]
+    first = ablate_json(*command, cwd=folder)
+    funnel = first["variants"]["fineweb"]
+    assert funnel["documents_in"] == 55 == funnel["documents_kept"] + sum(funnel["dropped"].values())
+    assert funnel["dropped"]["minhash"] > 0
+
+    (folder / "crawl/a.jsonl").rename(folder / "crawl/z.jsonl")
+    again = ablate_json(*command, "executor.workers=1", cwd=folder)
+    assert (again["computed"], again["variants"]) == ([], first["variants"])
+    assert len(again["reused"]) == len(first["computed"])
+
+    stricter = ablate_json(*command, "rules.words.min=300", cwd=folder)
+    assert stages(stricter["computed"]) == {"select", "dedup", "supply"}
+    assert stricter["variants"]["fineweb"]["documents_kept"] < funnel["documents_kept"]
+
+    write_files(folder, {"crawl/b.jsonl": jsonl(articles[15:41], "b")})
+    grown = ablate_json(*command, cwd=folder)
+    assert grown["variants"]["fineweb"]["documents_in"] == 56
+    assert stages(label for label in grown["computed"] if "b.jsonl" not in label) == {"select", "dedup", "supply"}
+
+
+def test_export_holds_the_edited_survivors_for_any_worker_count(folder, articles):
+    variant = "experiment.variants.clean.steps=[minhash,pii]"
+    tables = []
+    for workers in (1, 3):
+        settings = [f"executor.workers={workers}", f"workdir=work{workers}", "out=out"]
+        assert ablate_json("export", variant, *SOURCE, *settings, cwd=folder)["documents"] == 50
+        tables.append(pd.read_parquet(folder / "out"))
+    pd.testing.assert_frame_equal(*tables)
+    assert set(tables[0].text) == {*articles[:40], *(f"Short page {n}. Mail email@example.com" for n in "abcdefghij")}
+    assert (tables[0].url == "https://site.example/" + tables[0].id).all()
+
+
+def test_export_replaces_nothing_of_the_users(folder):
+    assert "neither empty nor" in ablate("export", "variant=raw", *SOURCE, "out=crawl", cwd=folder, status=2).stderr
+
+
+def test_a_pool_gives_the_same_funnel(folder):
+    command = ["data", "experiment.variants.mine.steps=[words,minhash,pii]", *SOURCE]
+    pooled = ablate_json(*command, "experiment.pool=[words]", cwd=folder)
+    assert "pool" in stages(pooled["computed"])
+    assert pooled["variants"] == ablate_json(*command, cwd=folder)["variants"]
+
+
+def test_a_multirun_shares_its_work_and_prints_one_object(folder):
+    first, second = ablate_json("data", "variant=raw,minhash", "-m", *SOURCE, cwd=folder)["jobs"]
+    assert (first["variants"]["raw"]["documents_kept"], second["variants"]["minhash"]["documents_kept"]) == (55, 50)
+    assert not stages(second["computed"]) & {"extract", "tokens"}
+    assert {path.name for path in folder.iterdir()} == {"crawl", "workdir"}
+
+
+def test_a_signal_is_one_function_and_its_code_is_in_the_key(folder):
+    write_plugin(folder, "print('noise'); return len(text)")
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"mine": 10}
+    assert stages(ablate_json("data", *PLUGIN, "rules.mine.max=2000", cwd=folder)["computed"]) == {"select", "supply"}
+    write_plugin(folder, "return 100 * ('/a' in url)")
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"mine": 25}
+
+
+def test_an_edit_is_one_function_too(folder):
+    write_plugin(folder, "return text[:5] if text.startswith('Short') else ''", "{edit: 'mine.py:measure'}")
+    ablate("export", *PLUGIN, "out=out", cwd=folder)
+    assert list(pd.read_parquet(folder / "out").text) == ["Short"] * 10
+
+
+@pytest.mark.parametrize(
+    ("body", "status", "message"),
+    [
+        ("return 1 / 0", 2, "ZeroDivisionError"),
+        ("return None", 2, "it returned None, not a number"),
+        ("return float('nan')", 2, "it returned nan, not a number"),
+        ("return (", 2, "SyntaxError"),
+        ("import os; os.kill(os.getpid(), 9)", 1, "A worker died"),
+    ],
+)
+def test_a_failed_task_stops_what_follows_it(folder, body, status, message):
+    write_plugin(folder, body)
+    assert message in ablate("data", *PLUGIN, cwd=folder, status=status).stderr
+    stored = {json.loads(path.read_text())["stage"] for path in folder.rglob("manifest.json")}
+    assert stored <= {"extract", "tokenizer", "tokens"}
+
+
+def test_heuristics_gives_datatroves_decisions_and_text_on_real_pages(shared, tmp_path):
+    from datatrove.data import Document
+    from datatrove.pipeline import filters
+
+    source = ["source=warc", f"source.path={shared}/pages/pages-00004.warc.gz"]
+    for variant in ("raw", "heuristics"):
+        ablate("export", f"variant={variant}", *source, f"out={variant}", cwd=tmp_path)
+    documents = (Document(row.text, row.id) for row in pd.read_parquet(tmp_path / "raw").itertuples())
+    for step in (
+        filters.GopherRepetitionFilter(),
+        filters.GopherQualityFilter(),
+        filters.C4QualityFilter(filter_no_terminal_punct=False),
+        filters.FineWebQualityFilter(),
+    ):
+        documents = step.run(documents)
+    ours = pd.read_parquet(tmp_path / "heuristics").set_index("id").text.to_dict()
+    assert ours == {document.id: document.text for document in documents}
+    assert len(ours) > 50

@@ -1,0 +1,42 @@
+import shutil
+from pathlib import Path
+
+import pytest
+from support import FILTERED, RUN, ablate, require
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    chromium = shutil.which("chromium")
+    require(chromium, "there is no chromium on the PATH")
+    offline = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=offline)
+
+
+@pytest.mark.parametrize("width", [1200, 380])
+def test_the_page_stands_alone_fits_and_keeps_names_as_text(browser, finished, width):
+    output, requests = finished[1], []
+    page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
+    page.on("request", lambda request: requests.append(request.url))
+    page.goto(address := Path(output["report"]).as_uri())
+
+    assert [url for url in requests if not url.startswith("data:")] == [address]
+    assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 4
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.locator("#verdicts h3").all_text_contents() == [
+        f"{name} {row['verdict']}" for name, row in output["verdicts"].items()
+    ]
+    assert page.locator("i").count() == 0
+    assert f"{output['verdicts'][FILTERED]['low']:+.4f}" in page.inner_text("#gains")
+    assert "dropped by top_2gram\t-\t60" in page.inner_text("#funnel")
+    assert "This is a screen" in page.inner_text("#notes")
+
+
+def test_the_terminal_shows_verdicts_intervals_and_the_path(finished, copy):
+    printed, verdict = ablate("report", *RUN, cwd=copy).stdout, finished[1]["verdicts"][FILTERED]
+    (row,) = (line for line in printed.splitlines() if f"{verdict['low']:+.4f} to {verdict['high']:+.4f}" in line)
+    assert FILTERED in row and verdict["verdict"] in row
+    assert printed.endswith(f"Report: {copy}/workdir/reports/mine.html\n")

@@ -1,0 +1,93 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+
+from fineweb_ablate import decide
+
+BASE = [40.0, 41.0, 42.5]
+BETTER = [41.0, 42.1, 43.4]
+
+
+def frame(**scores):
+    rows = [(variant, seed, score) for variant, values in scores.items() for seed, score in enumerate(values)]
+    return pd.DataFrame(rows, columns=["variant", "seed", "score"])
+
+
+def judge(scores, **options):
+    return decide(scores, "base", **options).set_index("variant")
+
+
+def test_one_variant_gets_the_paired_t_interval():
+    row = judge(frame(base=BASE, new=BETTER)).loc["new"]
+    assert (row.low, row.high) == pytest.approx(stats.ttest_rel(BETTER, BASE).confidence_interval())
+    assert row.delta == pytest.approx(1)
+
+
+def test_several_variants_share_the_error_rate_and_each_takes_the_larger_variance():
+    scores = {"base": BASE, "quiet": BETTER, "noisy": [42.0, 40.0, 43.0]}
+    table = np.array(list(scores.values()))
+    residuals = table - table.mean(axis=0) - table.mean(axis=1, keepdims=True) + table.mean()
+    variances = {"quiet": 2 * (residuals**2).sum() / 4, "noisy": np.var(table[2] - table[0], ddof=1)}
+    verdicts = judge(frame(**scores))
+    for name, variance in variances.items():
+        assert verdicts.high[name] - verdicts.delta[name] == pytest.approx(
+            stats.t.ppf(0.9875, 4) * (variance / 3) ** 0.5
+        )
+
+
+@pytest.mark.parametrize(
+    ("scores", "options", "verdict"),
+    [
+        (BETTER, {}, "keep"),
+        (BETTER, {"too_costly": ["new"]}, "too_costly"),
+        (BETTER, {"min_gain": 2, "too_costly": ["new"]}, "drop"),
+        ([39.0, 40.1, 41.4], {}, "drop"),
+        ([40.5, 40.8, 42.9], {}, "inconclusive"),
+        ([99.0], {}, "inconclusive"),
+        (BASE, {}, "no_change"),
+    ],
+)
+def test_each_verdict(scores, options, verdict):
+    assert judge(frame(base=BASE, new=scores), **options).verdict["new"] == verdict
+
+
+def test_an_unchanged_variant_does_not_move_the_others_intervals():
+    with_copy, without = judge(frame(base=BASE, new=BETTER, copy=BASE)), judge(frame(base=BASE, new=BETTER))
+    assert with_copy.low["new"] == pytest.approx(without.low["new"])
+
+
+def test_against_names_another_reference():
+    verdicts = judge(frame(base=BASE, new=BETTER, stacked=[40.5, 41.5, 43.0]), against={"stacked": "new"})
+    assert verdicts.delta["stacked"] == pytest.approx(-0.5)
+
+
+@given(st.integers(0, 10**6), st.integers(2, 5))
+def test_row_order_and_a_shift_of_one_seed_change_nothing(seed, seeds):
+    random = np.random.default_rng(seed)
+    scores = frame(**{name: random.normal(size=seeds) for name in ("base", "a", "b")})
+    changed = scores.assign(score=scores.score + 7 * (scores.seed == 1)).sample(frac=1, random_state=seed)
+    columns = ["verdict", "delta", "low", "high"]
+    pd.testing.assert_frame_equal(judge(changed).sort_index()[columns], judge(scores)[columns])
+
+
+def test_pure_noise_is_rarely_kept():
+    random = np.random.default_rng(0)
+    experiments = (frame(**{name: random.normal(size=3) for name in ("base", "a", "b", "c")}) for _ in range(300))
+    assert sum((judge(scores).verdict == "keep").any() for scores in experiments) <= 0.05 * 300
+
+
+@pytest.mark.parametrize(
+    ("scores", "message"),
+    [
+        (frame(new=BETTER), "baseline 'base' has no scores"),
+        (frame(base=BASE, new=[1.0, np.nan]), "'new' with seed 1 has a missing"),
+        (pd.concat([frame(base=BASE)] * 2), "more than once"),
+        (frame(base=BASE).rename(columns={"score": "acc"}), r"lacks the columns \['score'\]"),
+    ],
+)
+def test_unusable_scores_are_refused(scores, message):
+    with pytest.raises(ValueError, match=message):
+        decide(scores, "base")
