@@ -54,7 +54,7 @@ def results(outcome: Results) -> list[RenderableType]:
 
 
 def _table(rows: tables.Rows, text_columns: int = 1) -> Table:
-    table = Table(box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
     for index, title in enumerate(rows[0]):
         table.add_column(Text(title), justify="left" if index < text_columns else "right", overflow="fold")
     for row in rows[1:]:
