@@ -21,7 +21,6 @@ class Extraction:
     format: str
     extractor: str | None = None
     text_column: str = "text"
-    max_bad_share: float = 0.01
     snapshot_in_path: str | None = None
 
 
@@ -53,16 +52,14 @@ def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any
     records = written + dropped.total()
     if not records:
         raise DataError(f"{path} holds no records.")
-    if len(problems) == records or len(problems) > max(1, extraction.max_bad_share * records):
-        raise DataError(
-            f"{path}: {len(problems):,} of {records:,} records cannot be read "
-            f"(source.max_bad_share is {extraction.max_bad_share}). The first is {problems[0]}"
-        )
+    if len(problems) == records:
+        raise DataError(f"{path}: no record can be read. The first is {problems[0]}")
     return {
         "records": records,
         "documents": written,
         "dropped": dict(dropped),
         "without_url": without_url,
+        "bad_records": len(problems),
         "problems": problems[:PROBLEMS_KEPT],
     }
 

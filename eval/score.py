@@ -39,7 +39,7 @@ def load_model(checkpoint: str, revision: str, device: str, batch_size: int) -> 
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     try:
         return WindowedHFLM(checkpoint, revision=revision, device=device, dtype="float32", batch_size=batch_size)
-    except (OSError, ValueError) as error:
+    except Exception as error:  # Each file format has its own error types.
         raise EvalError(f"Cannot load the model {checkpoint}: {error}") from error
 
 

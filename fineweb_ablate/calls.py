@@ -4,13 +4,13 @@ import hashlib
 import inspect
 import sys
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from pydantic import TypeAdapter, ValidationError
+from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from data_pipeline.operations import DOCUMENT_PARAMETERS, OPERATIONS, Operation
 from fineweb_ablate.assets import ASSETS, fetch
@@ -56,12 +56,12 @@ class Call:
         return {
             "function": self.plugin.function if self.plugin else self.name,
             "code": hashlib.sha256(self.plugin.source).hexdigest() if self.plugin else self.operation.version,
-            "arguments": {k: digest(v) if isinstance(v, Path) else v for k, v in self.arguments.items()},
+            "arguments": _map_paths(self.arguments, digest, sorted),
             "libraries": library_versions(*self.operation.libraries),
         }
 
     def fetched_arguments(self) -> dict[str, Any]:
-        return {k: fetch(str(v)) if isinstance(v, Path) and str(v) in ASSETS else v for k, v in self.arguments.items()}
+        return _map_paths(self.arguments, lambda path: fetch(str(path)) if str(path) in ASSETS else path)
 
     def try_out(self) -> None:
         """Fetch and load a built-in function's models now, so that a wrong one stops nothing halfway."""
@@ -83,29 +83,55 @@ def bind(name: str, plugin: Plugin | None, given: Mapping[str, Any]) -> Call:
     operation = Call(name, plugin).operation
     if not operation.reads:
         raise UserError(f"{name} needs a parameter named text or url.")
-    signature = inspect.signature(operation.function, eval_str=True)
-    parameters = {key: value for key, value in signature.parameters.items() if key not in DOCUMENT_PARAMETERS}
-    if unknown := given.keys() - parameters.keys():
+    signature = inspect.signature(operation.function).parameters
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.values())
+    parameters = {
+        key: parameter
+        for key, parameter in signature.items()
+        if key not in DOCUMENT_PARAMETERS and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
+    }
+    if not takes_any and (unknown := given.keys() - parameters.keys()):
         raise UserError(f"{name} takes no argument {min(unknown)!r}. It takes: {', '.join(parameters) or 'none'}.")
 
-    arguments = {}
+    arguments = dict(given)
     for key, parameter in parameters.items():
         value = given.get(key, parameter.default)
         if value is parameter.empty:
             raise UserError(f"{name} needs args.{key}.")
+        # Only the bare name means an asset, and a Path would lose the "./" before it.
+        is_asset = isinstance(value, str | Path) and str(value) in ASSETS
         if key in given and parameter.annotation is not parameter.empty:
-            try:
-                value = TypeAdapter(parameter.annotation).validate_python(value)
-            except ValidationError as error:
-                raise UserError(f"args.{key}: {error.errors()[0]['msg']}, not {value!r}.") from error
-        if isinstance(value, Path) and str(value) not in ASSETS:
-            value = value.expanduser().absolute()
-            if not value.is_file():
-                raise UserError(f"args.{key}: there is no file {value}.")
+            value = _as_annotated(value, parameter, operation.function)
         # A plug-in's own defaults are in its source, and need not be values that a key can hold.
         if key in given or isinstance(value, Path) or not plugin:
-            arguments[key] = value
+            arguments[key] = value if is_asset else _map_paths(value, _existing_file)
     return Call(name, plugin, arguments)
+
+
+def _as_annotated(value: Any, parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    try:
+        return TypeAdapter(parameter.annotation, module=function.__module__).validate_python(value)
+    except ValidationError as error:
+        raise UserError(f"args.{parameter.name}: {error.errors()[0]['msg']}, not {value!r}.") from error
+    except (NameError, PydanticUserError) as error:
+        raise UserError(f"args.{parameter.name} cannot be read as its annotation, {parameter.annotation}.") from error
+
+
+def _existing_file(path: Path) -> Path:
+    if not (path := path.expanduser().absolute()).is_file():
+        raise UserError(f"args: there is no file {path}.")
+    return path
+
+
+def _map_paths(value: Any, convert: Callable[[Path], Any], make_set: Callable[..., Any] = set) -> Any:
+    if isinstance(value, Path):
+        return convert(value)
+    if isinstance(value, Mapping):
+        return {key: _map_paths(item, convert, make_set) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        items = (_map_paths(item, convert, make_set) for item in value)
+        return make_set(items) if isinstance(value, set | frozenset) else type(value)(items)
+    return value
 
 
 @cache

@@ -106,8 +106,9 @@ def execute(command: str, experiment: Experiment) -> Outcome:
     config = experiment.config
     if config.eval.checkpoint and command != "eval":
         raise UserError("eval.checkpoint is for the eval command.")
-    if config.store.parent.is_file():
-        raise UserError(f"workdir must be a folder, and {config.store.parent} is a file.")
+    for key, folder in (("workdir", config.workdir), ("out", config.out)):
+        if folder and (file := next((path for path in (folder, *folder.parents) if path.is_file()), None)):
+            raise UserError(f"{key} must be a folder, and {file} is a file.")
     with LocalExecutor(config.store, config.executor) as executor:
         outcome = COMMANDS[command](Pipeline(Graph(experiment), executor))
     work = {"computed": list(executor.computed.values()), "reused": list(executor.reused.values())}

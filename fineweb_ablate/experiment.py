@@ -1,6 +1,6 @@
 """An experiment, resolved and ready to run."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from fineweb_ablate.config.schema import Config
@@ -15,6 +15,9 @@ class Experiment:
     config: Config
     recipes: Mapping[str, Recipe]
     references: Mapping[str, str]
+    notes: Sequence[str] = ()
+    # Tells the jobs of a multirun apart.
+    job: str | None = None
 
     @property
     def name(self) -> str:

@@ -18,7 +18,7 @@ PARTS = "part-*.parquet"
 
 def check_destination(out: Path) -> None:
     """Only an earlier export is ever replaced."""
-    if out.exists() and not (out / MARKER).exists() and (out.is_file() or any(out.iterdir())):
+    if out.exists() and not (out / MARKER).exists() and any(out.iterdir()):
         raise UserError(f"out={out} is neither empty nor an earlier export. Choose another folder.")
 
 

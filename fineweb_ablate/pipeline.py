@@ -19,7 +19,21 @@ class Pipeline:
         missing = (task for batch in self.executor.missing(targets) for task in batch)
         for call in {repr(call): call for task in missing if (call := task.context.get("call"))}.values():
             call.try_out()
+        self._check_inputs()
         self.executor.ensure(targets)
+
+    def _check_inputs(self) -> None:
+        """The limit on bad records is not in any key, so that changing it reads no file again."""
+        shards = [shard for name in self.experiment.selected_variants for shard in self.graph.variant(name).shards]
+        self.executor.ensure(shard.extract for shard in shards if not self.graph.is_stored(shard.extract))
+        limit = self.config.source.max_bad_share
+        for shard in shards:
+            counts = self.graph.entry(shard.extract).counts
+            if counts["bad_records"] > max(1, limit * counts["records"]):
+                raise UserError(
+                    f"{shard.name}: {counts['bad_records']:,} of {counts['records']:,} records cannot be read "
+                    f"(source.max_bad_share is {limit}). The first is {counts['problems'][0]}"
+                )
 
     def funnels(self) -> dict[str, Funnel]:
         variants = self.experiment.selected_variants

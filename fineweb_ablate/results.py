@@ -67,7 +67,7 @@ def collect(graph: Graph) -> Results:
             f"{graph.store} holds no scored run of {experiment.name} with these settings. "
             "Give `report` the overrides that `run` had, or use `run`."
         )
-    verdicts = {name: row for name, row in _judge(graph, finished, funnels).items() if name in selected}
+    verdicts = {name: row for name, row in _judge(graph, finished).items() if name in selected}
     return Results(experiment, funnels, finished, [run for run, result in runs.items() if not result], verdicts)
 
 
@@ -82,35 +82,39 @@ def _read_run(graph: Graph, run: Run) -> RunResult | None:
     return RunResult(run, {step: graph.entry(task).counts for step, task in evals.items()}, losses)
 
 
-def _judge(graph: Graph, runs: list[RunResult], funnels: Mapping[str, Funnel]) -> dict[str, dict[str, Any]]:
+def _judge(graph: Graph, runs: list[RunResult]) -> dict[str, dict[str, Any]]:
     import pandas as pd
 
     settings, references = graph.config.experiment, graph.experiment.references
     if not references:
         return {}
-    removed = {
-        name: 1 - funnels[name].tokens_kept / funnels[reference].tokens_kept
-        for name, reference in references.items()
-        if name in funnels and reference in funnels and funnels[reference].tokens_kept
-    }
+    removed = {name: _tokens_removed(graph, name, reference) for name, reference in references.items()}
     limit, sign = settings.max_tokens_removed, SIGNS[settings.metric]
+    if limit is not None and any(removed.get(result.run.variant, 0) is None for result in runs):
+        raise UserError("experiment.max_tokens_removed needs token counts that the store lacks. Run `data` first.")
     scores = [(*result.run, sign * result.score(settings.metric)) for result in runs]
     frame = decide(
         pd.DataFrame(scores, columns=["variant", "seed", "score"]),
         str(settings.baseline),
         against=references,
         min_gain=settings.min_gain,
-        too_costly=[name for name, share in removed.items() if limit is not None and share > limit],
+        too_costly=[name for name, share in removed.items() if limit is not None and (share or 0) > limit],
         unchanged=[name for name, reference in references.items() if _same_data(graph, name, reference)],
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
-    return {name: rows[name] | {"tokens_removed": removed.get(name)} for name in references}
+    return {name: rows[name] | {"tokens_removed": removed[name]} for name in references}
+
+
+def _tokens_removed(graph: Graph, variant: str, reference: str) -> float | None:
+    supplies = [graph.variant(name).supply for name in (variant, reference)]
+    if not graph.is_stored(*supplies):
+        return None
+    ours, theirs = (graph.entry(supply).counts["tokens"] for supply in supplies)
+    return 1 - ours / theirs if theirs else None
 
 
 def _same_data(graph: Graph, variant: str, reference: str) -> bool:
-    """Whether every seed's token stream is the same for both."""
-    streams = [[graph.stream(run) for run in graph.runs([name])] for name in (variant, reference)]
-    if not graph.is_stored(*streams[0], *streams[1]):
-        return False
-    ours, theirs = ([graph.entry(task).counts["fingerprint"] for task in tasks] for tasks in streams)
-    return ours == theirs
+    """Whether both have the same token stream, for every seed that is stored for both."""
+    pairs = zip(*(map(graph.stream, graph.runs([name])) for name in (variant, reference)), strict=True)
+    stored = [{graph.entry(task).counts["fingerprint"] for task in pair} for pair in pairs if graph.is_stored(*pair)]
+    return {len(fingerprints) for fingerprints in stored} == {1}

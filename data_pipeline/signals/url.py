@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import xxhash
 
+BUILT_IN = Path("url-blocklist")
 SEPARATORS = re.compile(r"[^a-z0-9]+")
 SCHEME = re.compile(r"^[a-z][a-z0-9+.-]*://")
 
@@ -22,7 +23,7 @@ class UrlMatches(NamedTuple):
     banned_url_substring: float = 0
 
 
-def url_matches(url: str | None, blocklist: Path = Path("url-blocklist")) -> UrlMatches:
+def url_matches(url: str | None, blocklist: Path = BUILT_IN) -> UrlMatches:
     if not url:
         return UrlMatches()
     url = url.lower()
@@ -56,14 +57,19 @@ def _page_entry(url: str) -> str:
 
 
 def _listed(blocklist: Path, entry: str) -> bool:
-    hashes, wanted = _map(blocklist), np.uint64(xxhash.xxh3_64_intdigest(entry))
+    hashes, wanted = _hashes(blocklist), np.uint64(xxhash.xxh3_64_intdigest(entry))
     position = hashes.searchsorted(wanted)
     return bool(position < len(hashes) and hashes[position] == wanted)
 
 
 @cache
-def _map(blocklist: Path) -> np.ndarray:
-    return np.memmap(blocklist, np.uint64, "r")
+def _hashes(blocklist: Path) -> np.ndarray:
+    """The built-in list is stored as hashes. A user's is text, with a domain on each line."""
+    if blocklist.name == BUILT_IN.name:
+        return np.memmap(blocklist, np.uint64, "r")
+    return np.sort(
+        np.fromiter(map(xxhash.xxh3_64_intdigest, blocklist.read_text("utf-8-sig").lower().split()), np.uint64)
+    )
 
 
 @cache

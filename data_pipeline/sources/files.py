@@ -13,8 +13,8 @@ FILE_NAMES = {
 }
 
 
-def find_files(path: str, source_format: str) -> list[Path]:
-    """The file, a folder's files of that format at any depth, or a glob's matches."""
+def find_files(path: str, source_format: str, store: Path) -> list[Path]:
+    """The file, a folder's files of that format at any depth, or a glob's matches. The store is never input."""
     if "://" in path:
         raise DataError(f"source.path is a URL ({path}), and only local files are read. Download it first.")
     root = Path(path).expanduser()
@@ -22,7 +22,7 @@ def find_files(path: str, source_format: str) -> list[Path]:
         return [root.absolute()]
     if not root.is_dir():
         matches = (Path(match) for match in glob.glob(str(root), recursive=True))  # noqa: PTH207
-        if files := sorted(match.absolute() for match in matches if match.is_file()):
+        if files := sorted(match.absolute() for match in matches if match.is_file() and not _is_in(match, store)):
             return files
         raise DataError(f"source.path does not exist and matches no file: {root.absolute()}")
 
@@ -30,6 +30,10 @@ def find_files(path: str, source_format: str) -> list[Path]:
     # Unlike Path.rglob, glob follows linked folders and passes over hidden files such as macOS's "._" twins.
     names = glob.glob("**", root_dir=root, recursive=True)  # noqa: PTH207
     paths = (root.absolute() / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE))
-    if files := sorted(path for path in paths if not path.is_dir()):
+    if files := sorted(path for path in paths if not path.is_dir() and not _is_in(path, store)):
         return files
     raise DataError(f"source.path holds no {source_format} file ({description}): {root.absolute()}")
+
+
+def _is_in(path: Path, folder: Path) -> bool:
+    return path.resolve().is_relative_to(folder.resolve())

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import hydra
@@ -17,6 +18,7 @@ from fineweb_ablate.config.schema import Config, validate
 from fineweb_ablate.config.variants import resolve_experiment
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.store import key_of
 
 
 def for_each_job(
@@ -32,7 +34,8 @@ def for_each_job(
         flags += ["--config-dir", str(config_dir)]
 
     def start(values: object) -> None:
-        action(resolve_experiment(validate(Config, values), recipe_files(config_dir), overridden_rules(overrides)))
+        experiment = resolve_experiment(validate(Config, values), recipe_files(config_dir), overridden_rules(overrides))
+        action(replace(experiment, job=key_of(values)[:8]) if multirun else experiment)
 
     jobs: list[object] = []
 
@@ -53,9 +56,8 @@ def for_each_job(
         if jobs:
             raise
         # OmegaConf's own checks miss these.
-        cause = (
-            f"a file is not UTF-8 ({error})" if isinstance(error, UnicodeError) else "a list or rule set has no keys"
-        )
+        is_list_key = "invalid literal for int" in str(error)
+        cause = "a list or rule set has no keys" if is_list_key else f"{type(error).__name__}: {error}"
         raise UserError(f"Cannot compose {' '.join(overrides)}: {cause}.") from error
     finally:
         sys.argv = argv

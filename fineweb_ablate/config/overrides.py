@@ -14,7 +14,8 @@ def adapt(override: str, multirun: bool) -> str:
     if not equals:
         return override
     is_sweep = multirun and "," in value
-    if key in TEXT_KEYS and not is_sweep and value != "null" and not value.startswith(("'", '"')):
+    is_text = key in TEXT_KEYS or not (value.isascii() or value.startswith(("[", "{")))
+    if is_text and not is_sweep and value != "null" and not value.startswith(("'", '"')):
         # Unquoted, a path with "=", a space or an accent does not parse.
         value = QuotedString(value, Quote.single).with_quotes()
     if key == "variant":
@@ -25,6 +26,7 @@ def adapt(override: str, multirun: bool) -> str:
     return f"{key}={value}"
 
 
-def overridden_rules(overrides: Iterable[str]) -> set[str]:
+def overridden_rules(overrides: Iterable[str]) -> list[list[str]]:
+    """For rules.words.min=1, ["words", "min"]."""
     keys = (override.partition("=")[0].lstrip("+").split(".") for override in overrides)
-    return {key[1] for key in keys if key[0] == "rules" and len(key) > 1}
+    return [key[1:] for key in keys if key[0] == "rules" and len(key) > 1]

@@ -57,6 +57,8 @@ KINDS: dict[str, type[FilterRule | EditRule | DedupRule]] = {
     "dedup": DedupRule,
 }
 
+SAME_SIDE = {"min": "above", "above": "min", "max": "below", "below": "max"}
+
 
 class Rules:
     """Layers of rules: the configuration's, then each variant's, from the first ancestor on.
@@ -66,6 +68,7 @@ class Rules:
 
     def __init__(self, layers: Iterable[Mapping[str, Any]]) -> None:
         self.layers: dict[str, list[Any]] = {}
+        self.sets_used: set[str] = set()
         for layer in layers:
             for name, rule in layer.items():
                 if not isinstance(rule, dict | list):
@@ -83,7 +86,11 @@ class Rules:
             members = self.layers[name][-1]
             if len({type(rule) for rule in self.layers[name]}) > 1:
                 raise UserError(f"rules.{name} is a rule set, and has no keys. Change one of its rules instead.")
-            expanded += self.expand(members, (*within, name)) if isinstance(members, list) else [name]
+            if isinstance(members, list):
+                self.sets_used.add(name)
+                expanded += self.expand(members, (*within, name))
+            else:
+                expanded.append(name)
         return expanded
 
     def step(self, name: str) -> Step:
@@ -92,9 +99,13 @@ class Rules:
             raise UserError(f"rules.{name} needs one of the keys {', '.join(KINDS)}.")
         if len(definitions) > 1:
             raise UserError(f"rules.{name} is defined twice. Give only the keys to change, or use another name.")
-        merged = definitions[0]
-        for change in (rule for rule in self.layers[name] if rule is not definitions[0]):
-            merged = _merge(merged, change)
+        merged: dict[str, Any] = {}
+        for layer in (definitions[0], *(rule for rule in self.layers[name] if rule is not definitions[0])):
+            # Key by key, since Hydra appends a bound from the command line to the layer that it replaces one in.
+            for key, value in layer.items():
+                if value is not None:
+                    merged.pop(SAME_SIDE.get(key, ""), None)
+                merged[key] = _merge(merged.get(key), value)
         rule = validate(next(KINDS[key] for key in KINDS if key in merged), merged, f"rules.{name}")
         try:
             return rule.step(name)

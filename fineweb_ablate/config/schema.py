@@ -143,8 +143,10 @@ def validate(kind: type[T], values: Any, where: str = "") -> T:
             key = ".".join(filter(None, map(str, (where, *problem["loc"][1:]))))
             if problem["type"] == "unexpected_keyword_argument":
                 problems.append(f"Unknown key {key}.")
+            elif problem["type"] == "tuple_type":
+                problems.append(f"{key} must be a list, such as [{problem['input']}].")
             elif problem["type"] in ("value_error", "missing"):
-                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ').rstrip('.')}.")
+                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}")
             else:
                 problems.append(f"{key}: {problem['msg']}, not {problem['input']!r}.")
         raise UserError("\n".join(problems)) from error

@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from typing import Any
 
 from data_pipeline.operations import SIGNALS
 from fineweb_ablate.config.files import read_variant
-from fineweb_ablate.config.rules import Rules
+from fineweb_ablate.config.rules import KINDS, SAME_SIDE, Rules
 from fineweb_ablate.config.schema import Config, VariantConfig, unknown
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment import Experiment
@@ -15,7 +16,9 @@ from fineweb_ablate.recipe import Edit, Filter, Recipe
 OWN_FILES_HINT = "Your own recipes in conf/variant/ are read with --config-dir conf."
 
 
-def resolve_experiment(config: Config, files: Mapping[str, Path], overridden_rules: Collection[str]) -> Experiment:
+def resolve_experiment(
+    config: Config, files: Mapping[str, Path], overridden_rules: Collection[list[str]]
+) -> Experiment:
     """With no experiment, `variant=NAME` makes one of that recipe alone."""
     variants, only, baseline = config.experiment.variants, config.only_variant, config.experiment.baseline
     if not variants and only:
@@ -24,7 +27,7 @@ def resolve_experiment(config: Config, files: Mapping[str, Path], overridden_rul
         hint = f" To add that recipe to the experiment: experiment.variants.{only}={{}}" if only in files else ""
         raise UserError(unknown("variant", only, variants) + hint)
 
-    recipes, references, rules_in_use = {}, {}, set()
+    recipes, references, rules_in_use, notes = {}, {}, set(), []
     for name in variants:
         lineage = _lineage(name, variants, files)
         try:
@@ -32,6 +35,11 @@ def resolve_experiment(config: Config, files: Mapping[str, Path], overridden_rul
         except UserError as error:
             raise UserError(f"Variant {name}: {error}") from error
         rules_in_use |= used
+        notes += [
+            f"Variant {name} sets rules.{'.'.join(key)} itself, so the command line's value does not apply to it."
+            for key in overridden_rules
+            if any(_changes(variant.rules, key) for variant in lineage)
+        ]
         if baseline and name != baseline:
             own = [variants[name], lineage[-2] if _is_file_of_own_name(variants[name], name, files) else None]
             references[name] = next((v.against for v in own if v and v.against), baseline)
@@ -40,10 +48,22 @@ def resolve_experiment(config: Config, files: Mapping[str, Path], overridden_rul
 
     if baseline and references and baseline not in references.values():
         raise UserError(f"No variant is compared with the baseline, {baseline}.")
-    for name in overridden_rules:
+    undefined = [name for name, rule in config.rules.items() if isinstance(rule, dict) and not rule.keys() & KINDS]
+    for name in [*undefined, *(key[0] for key in overridden_rules)]:
         if name not in rules_in_use:
             raise UserError(f"rules.{name} would change nothing: no variant here has a step of that name.")
-    return Experiment(config, recipes, references)
+    return Experiment(config, recipes, references, notes)
+
+
+def _changes(rules: Any, key: list[str]) -> bool:
+    """Whether `rules` changes that key of a rule that is defined elsewhere."""
+    if not isinstance(rule := rules.get(key[0]), dict) or rule.keys() & KINDS:
+        return False
+    for part in key[1:]:
+        if not isinstance(rule, dict) or not rule.keys() & {part, SAME_SIDE.get(part)}:
+            return False
+        rule = rule.get(part)
+    return True
 
 
 def _is_file_of_own_name(variant: VariantConfig | None, name: str, files: Mapping[str, Path]) -> bool:
@@ -55,6 +75,8 @@ def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Map
     variant = variants[name] or VariantConfig()
     if variant.extends is None and variant.steps is None and variant.extractor is None and name not in files:
         raise UserError(f"{unknown('variant', name, files)} A new one needs extends or steps. {OWN_FILES_HINT}")
+    if variant.extends is None and variant.steps is not None and name in files:
+        raise UserError(f"Variant {name} has a recipe's name. Beside its steps, say extends: {name} or extends: raw.")
     lineage: list[VariantConfig] = []
     seen: list[tuple[str, bool]] = []
     current, in_experiment = name, True
@@ -101,5 +123,4 @@ def _recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[s
                 raise UserError(
                     f"{step.name} needs the edit {SIGNALS[step.column]} before it, on its side of the pool."
                 )
-    rule_sets = {name for name, layers in rules.layers.items() if isinstance(layers[-1], list)}
-    return Recipe(extractor, steps, len(pool)), set(names) | rule_sets
+    return Recipe(extractor, steps, len(pool)), set(names) | rules.sets_used

@@ -15,7 +15,7 @@ PAPER_ITEMS = 1000
 
 
 def on_source(experiment: Experiment, problems: Sequence[str]) -> list[str]:
-    notes = []
+    notes = [*experiment.notes]
     if experiment.config.source.format == "sample":
         notes.append("This crawl is simulated: real prose in made-up pages, mixed with junk. It is not the web.")
     if problems:

@@ -30,7 +30,7 @@ def write_page(results: Results, notes: list[str]) -> Path:
     )
     # A narrowed report gets its own file, and leaves the whole experiment's alone.
     variant = config.only_variant if config.experiment.name else None
-    parts = [experiment.name, variant, None if config.seed is None else f"seed{config.seed}"]
+    parts = [experiment.name, variant, None if config.seed is None else f"seed{config.seed}", experiment.job]
     path = config.store.parent / "reports" / (re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts))) + ".html")
     path.parent.mkdir(exist_ok=True)
     partial = path.with_suffix(f".{os.getpid()}.partial")

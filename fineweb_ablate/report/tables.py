@@ -30,7 +30,8 @@ def explain(verdict: Mapping[str, Any]) -> str:
             "keep": f"Better than {against}, by more than the noise between runs.",
             "drop": f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain.",
             "too_costly": f"Better than {against}, but removes more tokens than the experiment allows.",
-            "no_change": f"Its runs read the same tokens as those of {against}.",
+            "no_change": f"Its runs read the same tokens as those of {against}."
+            + (" Its data differs, but in no document that they sampled." if verdict["tokens_removed"] else ""),
         }[verdict["verdict"]]
     if delta is None:
         return f"No seed is scored yet for both it and {against}."

@@ -39,7 +39,7 @@ def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> list[tup
             for name in data.SAMPLE_FILES
         ]
 
-    files = find_files(source.path, source.format)
+    files = find_files(source.path, source.format, store)
     modified = {file: file.stat().st_mtime_ns for file in files}
     snapshots = [snapshot_in(str(file)) or "" for file in files]
     tasks = []
@@ -48,7 +48,6 @@ def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> list[tup
             source.format,
             extractor if has_html else None,
             source.text_column,
-            source.max_bad_share,
             snapshot or None,
         )
         task = Task(

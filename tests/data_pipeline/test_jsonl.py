@@ -43,13 +43,6 @@ def test_a_bad_row_is_counted_and_located_and_the_rest_survive(tmp_path, bad):
     assert counts["problems"][0].startswith("line 2:")
 
 
-def test_too_many_bad_rows_fail_the_file(tmp_path):
-    content = b'{"text": "fine"}\n' * 8 + b"{\n" * 2
-    assert extract(tmp_path, content, max_bad_share=0.2)[1]["documents"] == 8
-    with pytest.raises(DataError, match=r"2 of 10 records .* line 9"):
-        extract(tmp_path, content, max_bad_share=0.19)
-
-
 def test_another_text_column_is_a_setting_and_the_error_lists_the_columns(tmp_path):
     with pytest.raises(DataError, match=r"source.text_column.*\['content'\]"):
         extract(tmp_path, b'{"content": "here"}')
@@ -72,11 +65,12 @@ def test_a_cut_or_empty_file_is_refused(tmp_path):
 def test_a_path_is_a_file_a_folder_or_a_glob(tmp_path):
     folder = tmp_path / "crawl [2024]"
     (folder / "deep").mkdir(parents=True)
+    (folder / "store").mkdir()
     wanted = [folder / "a.jsonl", folder / "deep" / "b.jsonl.gz"]
-    for path in (*wanted, folder / "notes.txt", folder / "._a.jsonl"):
+    for path in (*wanted, folder / "notes.txt", folder / "._a.jsonl", folder / "store" / "results.jsonl"):
         path.touch()
-    assert find_files(str(folder), "jsonl") == wanted
-    assert find_files(str(wanted[0]), "jsonl") == wanted[:1]
-    assert find_files(f"{tmp_path}/**/*.gz", "jsonl") == wanted[1:]
+    assert find_files(str(folder), "jsonl", folder / "store") == wanted
+    assert find_files(str(wanted[0]), "jsonl", folder / "store") == wanted[:1]
+    assert find_files(f"{tmp_path}/**/*.gz", "jsonl", folder / "store") == wanted[1:]
     with pytest.raises(DataError, match="holds no warc file"):
-        find_files(str(folder), "warc")
+        find_files(str(folder), "warc", folder / "store")

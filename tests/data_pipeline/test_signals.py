@@ -91,3 +91,9 @@ def test_listed_urls_match_in_any_letter_case(url, signal):
 @pytest.mark.parametrize("url", ["https://en.wikipedia.org/wiki/Harbour", "", None, "http://["])
 def test_other_urls_pass(url):
     assert not any(url_matches(url, fetch("url-blocklist")))
+
+
+def test_a_users_blocklist_is_text(tmp_path):
+    (tmp_path / "mine.txt").write_text("Spam.org\r\n\r\nads.site.com\r\n", "utf-8-sig")
+    urls = ["https://www.spam.org/a", "http://ads.site.com", "http://site.com"]
+    assert [url_matches(url, tmp_path / "mine.txt").blocked_domain for url in urls] == [1, 1, 0]

@@ -68,7 +68,18 @@ variants:
     assert steps(experiment, "lean")["short_lines"].bounds == Bounds(max=0.5)
     assert list(steps(experiment, "lean")) == [*list(steps(experiment, "start"))[1:], "pii"]
     assert list(steps(experiment, "filed")) == ["pii", "words"]
+    assert [note.split()[1] for note in experiment.notes] == ["strict", "lean"]
     assert experiment.references == {"strict": "start", "lean": "strict", "filed": "lean"}
+
+
+def test_a_new_bound_replaces_the_one_on_its_side():
+    assert steps(compose("variant=base", "rules.language.min=0.5"), "base")["language"].bounds == Bounds(min=0.5)
+
+
+def test_jobs_of_a_multirun_get_their_own_names():
+    jobs = []
+    for_each_job(jobs.append, ["variant=base", "rules.words.min=1,2"], multirun=True)
+    assert len({experiment.job for experiment in jobs}) == 2
 
 
 def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(own_experiment):
@@ -93,6 +104,8 @@ def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(own_experiment):
         ("variants: {raw: , pii: {against: pii}}\nbaseline: raw", "against must name another variant"),
         ("variants: {raw: }\npool: [language]", "do not start with experiment.pool"),
         ("variants: {raw: , raw: }", "duplicate key raw"),
+        ("variants: {base: {steps: [pii]}}", "has a recipe's name"),
+        ("# @package _global_\nexperiment: {variants: {base: }}\nrules: {word: {min: 1}}", "rules.word would change"),
         ("variants: [", "mine.yaml"),
         ("- raw", "mine"),
     ],
@@ -129,6 +142,8 @@ def test_a_path_needs_no_quoting(path):
         ("data variant=base rules.short_lines.max=1", "would change nothing"),
         ("data variant=base rules.gopher_quality.min=1", "gopher_quality"),
         ("data variant=base rules.language.args.language=eng", "no language 'eng'"),
+        ("data variant=raw rules.c5=[words]", "rules.c5 would change nothing"),
+        ("data variant=raw experiment.seeds=3", "must be a list, such as [3]"),
         ("data variant=raw source=warc", "needs source.path"),
         ("data variant=raw source.path=crawl", "Choose source=warc"),
         ("run experiment=demo source=warc source.path=nowhere", "nowhere"),

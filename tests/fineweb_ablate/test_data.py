@@ -60,6 +60,16 @@ def test_export_replaces_nothing_of_the_users(folder):
     assert "neither empty nor" in ablate("export", "variant=raw", *SOURCE, "out=crawl", cwd=folder, status=2).stderr
 
 
+def test_too_many_bad_rows_stop_the_command_and_another_limit_reads_nothing_again(folder):
+    write_files(folder, {"crawl/c.jsonl": '{"text": "fine"}\n' * 8 + "{\n" * 2})
+    command = ["data", "variant=raw", *SOURCE]
+    assert "c.jsonl: 2 of 10 records" in ablate(*command, "source.max_bad_share=0.19", cwd=folder, status=2).stderr
+    output = ablate_json(*command, "source.max_bad_share=0.2", cwd=folder)
+    assert "extract" not in stages(output["computed"])
+    assert "c.jsonl, line 9" in output["notes"][0]
+    assert "line 9" in ablate(*command, cwd=folder, status=2).stderr
+
+
 def test_a_pool_gives_the_same_funnel(folder):
     command = ["data", "experiment.variants.mine.steps=[words,minhash,pii]", *SOURCE]
     pooled = ablate_json(*command, "experiment.pool=[words]", cwd=folder)

@@ -119,6 +119,7 @@ def test_report_computes_nothing_and_names_missing_runs(copy):
     output = ablate_json("report", *RUN, "experiment.seeds=[1,3]", cwd=copy)
     assert output["computed"] == []
     assert {run["seed"] for run in output["missing"]} == {3}
+    assert output["verdicts"]["same"]["verdict"] == "no_change"
     assert (output["verdicts"][FILTERED]["verdict"], output["verdicts"][FILTERED]["low"]) == ("inconclusive", None)
 
 
@@ -129,6 +130,15 @@ def test_the_other_metric_and_the_token_limit_need_no_new_work(finished, copy):
     assert output["verdicts"][FILTERED]["delta"] == pytest.approx(
         scores[FILTERED]["aggregate"] - scores["raw"]["aggregate"]
     )
+
+
+def test_the_token_limit_is_never_passed_for_lack_of_counts(finished, copy):
+    command = ["report", *RUN, "experiment.max_tokens_removed=0.1"]
+    shutil.rmtree(copy / "workdir/store/extract")
+    removed = ablate_json(*command, cwd=copy)["verdicts"][FILTERED]["tokens_removed"]
+    assert removed == finished[1]["verdicts"][FILTERED]["tokens_removed"] > 0.1
+    shutil.rmtree(copy / "workdir/store/supply")
+    assert "Run `data` first" in ablate(*command, cwd=copy, status=2).stderr
 
 
 def test_stored_runs_keep_their_keys(finished):
