@@ -1,6 +1,10 @@
 defaults:
   - _self_
-  - rules
+  - rules/fineweb
+  - rules/c4_alone
+  - rules/table2
+  - rules/dedup
+  - rules/controls
   - source: sample
   - scale: tiny
   - eval: paper

@@ -1,18 +1,23 @@
 """One input file to one table of documents."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from data_pipeline import DataError
 from data_pipeline.extractors import EXTRACTORS
+from data_pipeline.pages import PageReader, Screen
+from data_pipeline.sandbox import PageFailed, call_in_sandbox
 from data_pipeline.sources.jsonl import read_jsonl
+from data_pipeline.sources.parquet import read_parquet
 from data_pipeline.sources.records import Record, Skipped
+from data_pipeline.sources.rows import with_distinct_ids
 from data_pipeline.tables import DOCUMENTS, write_rows
 
 PROBLEMS_KEPT = 20
+RECORDS_BETWEEN_REPORTS = 200
 UNKNOWN_SNAPSHOT = ""
 
 
@@ -22,9 +27,16 @@ class Extraction:
     extractor: str | None = None
     text_column: str = "text"
     snapshot_in_path: str | None = None
+    page_seconds: float = 20
 
 
-def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any]:
+def extract_file(
+    path: Path,
+    extraction: Extraction,
+    out: Path,
+    screen: Screen | None = None,
+    on_progress: Callable[[int], None] = lambda records: None,
+) -> dict[str, Any]:
     """Write the file's documents to `out`. Returns counts that account for every record."""
     dropped: Counter[str] = Counter()
     problems: list[str] = []
@@ -32,7 +44,9 @@ def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any
 
     def documents() -> Iterator[dict[str, str | None]]:
         nonlocal without_url
-        for record in _read_texts(path, extraction):
+        for count, record in enumerate(_read_texts(path, extraction, screen), 1):
+            if count % RECORDS_BETWEEN_REPORTS == 0:
+                on_progress(count)
             if isinstance(record, Skipped):
                 dropped[record.reason] += 1
                 if record.problem:
@@ -46,6 +60,7 @@ def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any
                 "dump": dump,
                 "date": record.date,
                 "text": record.content,
+                "sample_key": record.sample_key or record.id,
             }
 
     written = write_rows(out, DOCUMENTS, documents())
@@ -54,6 +69,8 @@ def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any
         raise DataError(f"{path} holds no records.")
     if len(problems) == records:
         raise DataError(f"{path}: no record can be read. The first is {problems[0]}")
+    if len(problems) + dropped["too_large"] + dropped["too_deep"] == records:
+        raise DataError(f"{path}: every record is too large, too deeply nested or unreadable: {dict(dropped)}")
     return {
         "records": records,
         "documents": written,
@@ -64,19 +81,27 @@ def extract_file(path: Path, extraction: Extraction, out: Path) -> dict[str, Any
     }
 
 
-def _read_texts(path: Path, extraction: Extraction) -> Iterator[Record | Skipped]:
+def _read_texts(path: Path, extraction: Extraction, screen: Screen | None) -> Iterator[Record | Skipped]:
+    for record in _read_records(path, extraction):
+        if isinstance(record, Record) and extraction.extractor:
+            record = _extract(
+                record, PageReader(EXTRACTORS[extraction.extractor].function, screen), extraction.page_seconds
+            )
+        yield Skipped("no_text") if isinstance(record, Record) and not record.content.strip() else record
+
+
+def _extract(page: Record, reader: PageReader, seconds: float) -> Record | Skipped:
+    try:
+        text = call_in_sandbox(reader, page.content, seconds)
+    except PageFailed as error:
+        return Skipped("extractor_error", f"record {page.id}: {error}")
+    return text if isinstance(text, Skipped) else page._replace(content=text)
+
+
+def _read_records(path: Path, extraction: Extraction) -> Iterable[Record | Skipped]:
+    if extraction.format in ("jsonl", "parquet"):
+        read_rows = read_jsonl if extraction.format == "jsonl" else read_parquet
+        return with_distinct_ids(read_rows(path, extraction.text_column))
     from data_pipeline.sources.warc import read_warc, read_wet
 
-    records: Iterable[Record | Skipped]
-    if extraction.format == "jsonl":
-        records = read_jsonl(path, extraction.text_column)
-    else:
-        records = read_warc(path) if extraction.format == "warc" else read_wet(path)
-
-    for record in records:
-        if isinstance(record, Record) and extraction.extractor:
-            try:
-                record = record._replace(content=EXTRACTORS[extraction.extractor].function(record.content))
-            except Exception as error:  # One page must not cost its file. Too many fail the stage.
-                record = Skipped("extractor_error", f"record {record.id}: {error!r}")
-        yield Skipped("no_text") if isinstance(record, Record) and not record.content.strip() else record
+    return read_warc(path) if extraction.format == "warc" else read_wet(path)

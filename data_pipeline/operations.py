@@ -9,18 +9,21 @@ from typing import Any
 
 import pyarrow as pa
 
-from data_pipeline import DataError, minhash
-from data_pipeline.edits import c4, pii
-from data_pipeline.signals import language, lines, quality, repetition, url
+from data_pipeline import DataError
+from data_pipeline.dedup import keys, minhash
+from data_pipeline.edits import c4, datatrove, pii
+from data_pipeline.signals import language, lines, sampling, url
+from data_pipeline.signals.quality import Quality, quality
+from data_pipeline.signals.repetition import Repetition, repetition
 from data_pipeline.tables import iter_column, write_rows
 
-DOCUMENT_PARAMETERS = ("text", "url")
+DOCUMENT_PARAMETERS = ("text", "url", "id", "dump", "sample_key")
 ARROW_TYPES = {str: pa.string(), float: pa.float64(), bytes: pa.binary()}
 
 
 @dataclass(frozen=True)
 class Operation:
-    """`function` takes a document's `text`, `url` or both, then settings. It returns one value a column.
+    """`function` takes some of `DOCUMENT_PARAMETERS`, then settings. It returns one value a column.
 
     `libraries` decide its result. Raise `version` when a change of the code does.
     """
@@ -39,16 +42,27 @@ def _built_in(function: Callable[..., Any], *libraries: str, version: int = 1) -
     return Operation(function, function.__annotations__["return"].__annotations__, libraries, version)
 
 
+def _gopher(text: str, distinct_stop_words: bool = True) -> tuple[float, ...]:
+    """One operation, so that the text is split into words once."""
+    return (*repetition(text), *quality(text, distinct_stop_words))
+
+
 OPERATIONS = {
     "url_matches": _built_in(url.url_matches, "datatrove", "tldextract"),
     "language": _built_in(language.language_score),
-    "repetition": _built_in(repetition.repetition, "spacy"),
-    "quality": _built_in(quality.quality, "spacy", "datatrove"),
+    "gopher": Operation(_gopher, Repetition.__annotations__ | Quality.__annotations__, ("spacy", "datatrove")),
     "line_shape": _built_in(lines.line_shape, "spacy", "datatrove"),
-    "sentences": _built_in(lines.sentences, "spacy"),
+    "line_length": _built_in(lines.line_length),
+    "phrase_count": _built_in(lines.phrase_count),
+    "random": _built_in(sampling.draw),
+    "in_snapshot": _built_in(sampling.in_snapshot),
     "c4_lines": _built_in(c4.c4_lines),
     "pii": _built_in(pii.mask_pii),
+    "datatrove": _built_in(datatrove.datatrove_filter, "datatrove", "spacy"),
     "minhash": _built_in(minhash.signature, "datatrove"),
+    "exact": _built_in(keys.text_key),
+    "url": _built_in(keys.url_key),
+    "lines": _built_in(keys.line_keys),
 }
 EDITS = [name for name, operation in OPERATIONS.items() if "text" in operation.columns]
 SIGNALS = {
@@ -63,12 +77,15 @@ def apply(name: str, operation: Operation, settings: Mapping[str, Any], document
     """Write a row for each document. An edit also gets `characters`, so that emptied documents can be dropped."""
     reads, is_edit = operation.reads, "text" in operation.columns
     arguments = [iter_column(texts if column == "text" else documents, column) for column in reads]
+    nothing = {column: kind() for column, kind in operation.columns.items()}
 
     def rows() -> Iterator[dict[str, Any]]:
         for id_, *values in zip(iter_column(documents, "id"), *arguments, strict=True):
+            document = dict(zip(reads, values, strict=True))
             try:
-                result = operation.function(**dict(zip(reads, values, strict=True)), **settings)
-                row = _as_row(result, operation.columns)
+                # An edit has emptied this document, and so dropped it.
+                is_gone = document.get("text") == ""
+                row = nothing if is_gone else _as_row(operation.function(**document, **settings), operation.columns)
             except Exception as error:
                 raise DataError(f"{name} failed on document {id_}: {type(error).__name__}: {error}") from error
             yield row | {"characters": len(row["text"].strip())} if is_edit else row

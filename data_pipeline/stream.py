@@ -41,7 +41,7 @@ def write_stream(shards: Sequence[TokenShard], seed: int, length: int, end_of_te
 
             # Each shard is read once and scattered, so one input file is open at a time.
             for shard, mask, targets in zip(shards, kept, np.split(positions, shard_starts), strict=True):
-                tokens, lengths = np.fromfile(shard.tokens, dtype), read_column(shard.lengths, "tokens")
+                tokens, lengths = _map(shard.tokens, dtype), read_column(shard.lengths, "tokens")
                 ends = np.cumsum(lengths)
                 for row, position in zip(
                     np.flatnonzero(mask)[targets < length], targets[targets < length], strict=True
@@ -51,6 +51,11 @@ def write_stream(shards: Sequence[TokenShard], seed: int, length: int, end_of_te
                     file.write(document[: length - position].tobytes())
     with out.open("rb") as written:
         return hashlib.file_digest(written, "sha256").hexdigest()
+
+
+def _map(tokens: Path, dtype: str) -> np.ndarray:
+    """An empty file cannot be mapped."""
+    return np.asarray(np.memmap(tokens, dtype, "r")) if tokens.stat().st_size else np.empty(0, dtype)
 
 
 def _distinct_ids(shards: Sequence[TokenShard], kept: Sequence[np.ndarray]) -> np.ndarray:

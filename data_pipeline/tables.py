@@ -1,6 +1,6 @@
 """Parquet tables of one shard. All of a shard's tables hold the same documents in the same order."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -13,7 +13,7 @@ import xxhash
 T = TypeVar("T")
 
 BATCH_ROWS = 512
-DOCUMENTS = pa.schema({name: pa.string() for name in ("id", "url", "dump", "date", "text")})
+DOCUMENTS = pa.schema({name: pa.string() for name in ("id", "url", "dump", "date", "text", "sample_key")})
 
 
 def batched(items: Iterable[T]) -> Iterator[list[T]]:
@@ -37,14 +37,19 @@ def write_columns(path: Path, **columns: np.ndarray) -> None:
 
 
 def iter_column(path: Path, name: str) -> Iterator[Any]:
-    with pq.ParquetFile(path) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=[name]):
+    with pq.ParquetFile(path, pre_buffer=False) as file:
+        for batch in file.iter_batches(BATCH_ROWS, columns=[name], use_threads=False):
             yield from batch[name].to_pylist()
 
 
-def read_column(path: Path, name: str) -> np.ndarray:
+def read_columns(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:
     with pq.ParquetFile(path) as file:
-        return file.read([name])[name].to_numpy()
+        table = file.read(list(names), use_threads=False)
+    return {name: table[name].to_numpy() for name in names}
+
+
+def read_column(path: Path, name: str) -> np.ndarray:
+    return read_columns(path, [name])[name]
 
 
 def count_rows(path: Path) -> int:
@@ -52,5 +57,5 @@ def count_rows(path: Path) -> int:
 
 
 def hash_ids(documents: Path, salt: str = "") -> np.ndarray:
-    hashes = (xxhash.xxh3_64_intdigest(f"{salt}:{id_}".encode()) for id_ in iter_column(documents, "id"))
+    hashes = (xxhash.xxh3_64_intdigest(f"{salt}:{id_}".encode()) for id_ in iter_column(documents, "sample_key"))
     return np.fromiter(hashes, np.uint64)

@@ -65,7 +65,9 @@ class Call:
 
     def try_out(self) -> None:
         """Fetch and load a built-in function's models now, so that a wrong one stops nothing halfway."""
-        if not self.plugin and any(isinstance(value, Path) for value in self.arguments.values()):
+        if not self.plugin and (
+            self.name == "datatrove" or any(isinstance(value, Path) for value in self.arguments.values())
+        ):
             self.operation.function(**dict.fromkeys(self.operation.reads, ""), **self.fetched_arguments())
 
 
@@ -82,7 +84,7 @@ def bind(name: str, plugin: Plugin | None, given: Mapping[str, Any]) -> Call:
     """Check `given` against the function's signature, and fill in its defaults."""
     operation = Call(name, plugin).operation
     if not operation.reads:
-        raise UserError(f"{name} needs a parameter named text or url.")
+        raise UserError(f"{name} needs a parameter named text, url, id or dump.")
     signature = inspect.signature(operation.function).parameters
     takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.values())
     parameters = {

@@ -62,6 +62,7 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     from fineweb_ablate.config.compose import for_each_job
     from fineweb_ablate.experiment import Experiment
     from fineweb_ablate.report.terminal import show
+    from fineweb_ablate.worker import stop_workers
 
     outputs: list[dict] = []
 
@@ -76,7 +77,10 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         for_each_job(job, arguments.overrides, arguments.config_dir, hydra_flags=flags)
         return
     with _stdout_reserved() as stdout:
-        for_each_job(job, arguments.overrides, arguments.config_dir, arguments.multirun)
+        try:
+            for_each_job(job, arguments.overrides, arguments.config_dir, arguments.multirun)
+        finally:
+            stop_workers(at_once=isinstance(sys.exception(), KeyboardInterrupt))
         if outputs:
             print(
                 json.dumps({"jobs": outputs} if arguments.multirun else outputs[0], allow_nan=False),

@@ -86,7 +86,8 @@ def export(pipeline: Pipeline) -> Outcome:
     out = out.expanduser().absolute()
     check_destination(out)
     shards = pipeline.graph.variant(variants[0]).shards
-    pipeline.ensure_data([task for s in shards for task in (s.extract, s.documents, s.texts, s.final_mask)])
+    clusters = [check.table for check in shards[0].clusters.values()]
+    pipeline.ensure_data([*clusters, *(task for s in shards for task in (s.documents, s.texts, s.final_mask))])
     documents = write_export(pipeline.graph, variants[0], out)
     remarks = notes.on_source(pipeline.experiment, read_problems(pipeline.graph, variants[0]))
     return Outcome({"documents": documents, "out": str(out)}, [f"Wrote {documents:,} documents to {out}"], remarks)
@@ -109,7 +110,7 @@ def execute(command: str, experiment: Experiment) -> Outcome:
     for key, folder in (("workdir", config.workdir), ("out", config.out)):
         if folder and (file := next((path for path in (folder, *folder.parents) if path.is_file()), None)):
             raise UserError(f"{key} must be a folder, and {file} is a file.")
-    with LocalExecutor(config.store, config.executor) as executor:
-        outcome = COMMANDS[command](Pipeline(Graph(experiment), executor))
+    executor = LocalExecutor(config.store, config.executor)
+    outcome = COMMANDS[command](Pipeline(Graph(experiment), executor))
     work = {"computed": list(executor.computed.values()), "reused": list(executor.reused.values())}
     return outcome._replace(json=outcome.json | {"notes": outcome.notes} | work)

@@ -1,9 +1,8 @@
 """Fills the store with a pool of local processes."""
 
-import multiprocessing
 import os
 from collections.abc import Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from concurrent.futures.process import BrokenProcessPool
 from pathlib import Path
 
@@ -12,7 +11,7 @@ from fineweb_ablate.errors import StageFailed
 from fineweb_ablate.progress import BatchProgress, console
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.tasks import Task
-from fineweb_ablate.worker import run_job, start_worker, worker_environment
+from fineweb_ablate.worker import run_job, worker_pool
 
 
 class LocalExecutor:
@@ -23,18 +22,6 @@ class LocalExecutor:
         self.workers = config.workers or max(1, _usable_cores() // config.threads)
         self.computed: dict[str, str] = {}
         self.reused: dict[str, str] = {}
-        self._pool: ProcessPoolExecutor | None = None
-
-    def __enter__(self) -> "LocalExecutor":
-        return self
-
-    def __exit__(self, error_type: type | None, *_: object) -> None:
-        if error_type is KeyboardInterrupt:
-            # This loses only the running tasks: the store holds nothing half-written.
-            for worker in multiprocessing.active_children():
-                worker.terminate()
-        if self._pool:
-            self._pool.shutdown(cancel_futures=True)
 
     def missing(self, targets: Iterable[Task]) -> list[list[Task]]:
         """The work that `targets` lack, in batches that read only from earlier batches."""
@@ -88,11 +75,8 @@ class LocalExecutor:
         entry = task.entry(self.store)
         if entry.path.exists() and not entry.is_complete():
             console.print(f"Files are missing or cut short in {entry.path}. Computing it again: {task.label}")
-        if not self._pool:
-            os.environ.update(worker_environment(self.config.threads))
-            self._pool = ProcessPoolExecutor(self.workers, multiprocessing.get_context("spawn"), start_worker)
         try:
-            return self._pool.submit(run_job, task.job(self.store))
+            return worker_pool(self.workers, self.config.threads).submit(run_job, task.job(self.store))
         except BrokenProcessPool as error:
             raise _explain(error, task) from error
 

@@ -30,7 +30,10 @@ def write_export(graph: Graph, variant: str, out: Path) -> int:
     documents = 0
     for index, shard in enumerate(graph.variant(variant).shards):
         table, texts, mask = (graph.entry(t).path / ROWS for t in (shard.documents, shard.texts, shard.final_mask))
-        documents += write_survivors(table, texts, mask, out / PARTIAL / PARTS.replace("*", f"{index:05}"))
+        columns = {name: (table, name) for name in ("id", "url", "dump", "date")} | {"text": (texts, "text")}
+        for name, check in shard.clusters.items():
+            columns[f"{name}_cluster_size"] = graph.entry(check.table).path / check.file, "cluster_size"
+        documents += write_survivors(columns, mask, out / PARTIAL / PARTS.replace("*", f"{index:05}"))
 
     for old in list(out.glob(PARTS)):
         old.unlink()

@@ -16,6 +16,7 @@ class Funnel:
     dropped: dict[str, int]
     without_url: int
     problems: list[str]
+    share_sampled: float | None
 
     @property
     def stream_tokens(self) -> int:
@@ -40,6 +41,7 @@ def read_funnel(graph: Graph, variant: str) -> Funnel:
         dropped=dict(dropped),
         without_url=sum(extract["without_url"] for extract in extracts),
         problems=read_problems(graph, variant),
+        share_sampled=graph.variant(variant).share_sampled,
     )
 
 

@@ -1,5 +1,6 @@
 """The order of the work. Whatever can fail cheaply comes before whatever is slow."""
 
+from fineweb_ablate.calls import bind
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.executor import LocalExecutor
 from fineweb_ablate.funnel import Funnel, read_funnel
@@ -19,15 +20,21 @@ class Pipeline:
         missing = (task for batch in self.executor.missing(targets) for task in batch)
         for call in {repr(call): call for task in missing if (call := task.context.get("call"))}.values():
             call.try_out()
+        for name in self.experiment.selected_variants:
+            if language := self.experiment.recipes[name].source.screen_language:
+                bind("language", None, {"language": language}).try_out()
         self._check_inputs()
         self.executor.ensure(targets)
 
     def _check_inputs(self) -> None:
         """The limit on bad records is not in any key, so that changing it reads no file again."""
-        shards = [shard for name in self.experiment.selected_variants for shard in self.graph.variant(name).shards]
-        self.executor.ensure(shard.extract for shard in shards if not self.graph.is_stored(shard.extract))
-        limit = self.config.source.max_bad_share
-        for shard in shards:
+        shards = [
+            (shard, self.experiment.recipes[name].source.max_bad_share)
+            for name in self.experiment.selected_variants
+            for shard in self.graph.variant(name).shards
+        ]
+        self.executor.ensure(shard.extract for shard, _ in shards if not self.graph.is_stored(shard.extract))
+        for shard, limit in shards:
             counts = self.graph.entry(shard.extract).counts
             if counts["bad_records"] > max(1, limit * counts["records"]):
                 raise UserError(

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from data_pipeline.select import Bounds
 from fineweb_ablate.calls import Call
+from fineweb_ablate.config.source import SourceConfig
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Dedup:
     name: str
     call: Call
     per_snapshot: bool
+    keeps_removed: bool = False
 
 
 Step = Filter | Edit | Dedup
@@ -39,6 +41,7 @@ Step = Filter | Edit | Dedup
 class Recipe:
     """The first `pool_size` steps are applied once, and later steps see only their survivors."""
 
+    source: SourceConfig
     extractor: str
     steps: tuple[Step, ...]
     pool_size: int = 0

@@ -1,16 +1,36 @@
-"""What runs in a worker process."""
+"""The pool of worker processes, and what runs in them."""
 
+import gc
 import multiprocessing
 import os
 import signal
 import threading
-import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from fineweb_ablate.tasks import Job, Output
 
+_pools: dict[tuple[int, int], ProcessPoolExecutor] = {}
 
-def worker_environment(threads: int) -> dict[str, str]:
+
+def worker_pool(workers: int, threads: int) -> ProcessPoolExecutor:
+    """Jobs of a multirun share it, since a worker takes seconds to load its libraries."""
+    if (workers, threads) not in _pools:
+        stop_workers()
+        os.environ.update(_environment(threads))
+        _pools[workers, threads] = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
+    return _pools[workers, threads]
+
+
+def stop_workers(at_once: bool = False) -> None:
+    """`at_once` loses only the running tasks: the store holds nothing half-written."""
+    for worker in multiprocessing.active_children() if at_once else ():
+        worker.terminate()
+    while _pools:
+        _pools.popitem()[1].shutdown(cancel_futures=True)
+
+
+def _environment(threads: int) -> dict[str, str]:
     return {
         # The user's folder may hold an eval.py or a training/ that is not ours.
         "PYTHONSAFEPATH": "1",
@@ -23,11 +43,11 @@ def worker_environment(threads: int) -> dict[str, str]:
     }
 
 
-def start_worker() -> None:
+def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and die with the parent, however it ends."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    # Importing trafilatura warns about its downloader, which we never call.
-    warnings.filterwarnings("ignore", "SOCKS support")
+    # The default of 700 spends much of a large library's import on collecting nothing.
+    gc.set_threshold(50_000)
 
     def exit_with_parent() -> None:
         if parent := multiprocessing.parent_process():

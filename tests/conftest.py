@@ -1,7 +1,9 @@
 import os
 from pathlib import Path
+from threading import Thread
 
 import pytest
+from crawl_server import Server
 from hypothesis import settings
 from support import require
 
@@ -37,3 +39,22 @@ def small_tokenizer(tmp_path_factory):
     path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
     cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 512, path)
     return path
+
+
+@pytest.fixture
+def server(monkeypatch):
+    """S3 leads here too, with dummy keys and no look-up of cloud metadata."""
+    with Server() as server:
+        environment = {
+            "no_proxy": "127.0.0.1",
+            "AWS_ENDPOINT_URL": server.url,
+            "AWS_ACCESS_KEY_ID": "dummy",
+            "AWS_SECRET_ACCESS_KEY": "dummy",
+            "AWS_DEFAULT_REGION": "us-east-1",
+            "AWS_EC2_METADATA_DISABLED": "true",
+        }
+        for name, value in environment.items():
+            monkeypatch.setenv(name, value)
+        Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()

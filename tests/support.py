@@ -83,7 +83,10 @@ def write_documents(path, texts, ids=None, dumps=None):
     from data_pipeline.tables import DOCUMENTS, write_rows
 
     ids, dumps = ids or [f"doc{n}" for n in range(len(texts))], dumps or [""] * len(texts)
-    rows = ({"id": id_, "dump": dump, "text": text} for id_, dump, text in zip(ids, dumps, texts, strict=True))
+    rows = (
+        {"id": id_, "dump": dump, "text": text, "sample_key": id_}
+        for id_, dump, text in zip(ids, dumps, texts, strict=True)
+    )
     write_rows(path, DOCUMENTS, rows)
     return path
 

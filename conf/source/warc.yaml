@@ -1,3 +1,6 @@
 format: warc
 path: null
 max_bad_share: 0.01
+page_seconds: 20
+screen_language: null
+screen_below: 0.02

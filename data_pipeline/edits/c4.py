@@ -27,12 +27,11 @@ def c4_lines(
     kept = []
     lorem_ipsum_lines = curly_bracket_lines = 0
     for line in map(str.strip, text.splitlines()):
-        words = line.split()
-        if len(words) < min_words:
+        if min_words > 0 and len(line.split(maxsplit=min_words - 1)) < min_words:
             continue
-        if max_word_length is not None and any(len(word) > max_word_length for word in words):
+        if max_word_length is not None and len(line) > max_word_length < max(map(len, line.split())):
             continue
-        if citations:
+        if citations and "[" in line:
             line = CITATION.sub("", line)
         if terminal_punctuation and (not line.endswith(tuple(".!?\"'")) or line.endswith("...")):
             continue
@@ -41,6 +40,9 @@ def c4_lines(
         if javascript and "javascript" in lowered:
             continue
         curly_bracket_lines += "{" in line
-        if not (policy and POLICY.search(lowered)):
+        # Looking for a word first is much faster than the pattern alone.
+        if not (
+            policy and ("policy" in lowered or "cookies" in lowered or "terms of" in lowered) and POLICY.search(lowered)
+        ):
             kept.append(line)
     return C4Lines("\n".join(kept).strip(), lorem_ipsum_lines, curly_bracket_lines)

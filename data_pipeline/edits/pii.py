@@ -12,6 +12,8 @@ IP_PLACEHOLDER = "192.0.2.1"
 LETTER = "A-Za-z0-9À-ɏ"
 EMAIL = re.compile(rf"[{LETTER}_][{LETTER}_.%+'-]{{0,63}}+@(?:[{LETTER}-]{{1,63}}+\.){{1,126}}[A-Za-z]{{2,63}}")
 IPV4 = re.compile(r"(?<![0-9])(?<![0-9]\.)(?:[0-9]{1,3}\.){3}[0-9]{1,3}(?!\.?[0-9])")
+# A pattern that starts with a fixed character is much faster to rule out.
+MIDDLE_OF_IPV4 = re.compile(r"\.[0-9]{1,3}\.[0-9]{1,3}\.[0-9]")
 
 
 class Masked(NamedTuple):
@@ -21,7 +23,7 @@ class Masked(NamedTuple):
 def mask_pii(text: str) -> Masked:
     if "@" in text:
         text = EMAIL.sub(EMAIL_PLACEHOLDER, text)
-    return Masked(IPV4.sub(_mask_if_public, text))
+    return Masked(IPV4.sub(_mask_if_public, text) if MIDDLE_OF_IPV4.search(text) else text)
 
 
 def _mask_if_public(match: re.Match[str]) -> str:

@@ -1,14 +1,15 @@
 """Gopher's measures of whether a document reads like prose."""
 
-from collections import Counter
 from typing import NamedTuple
 
-from datatrove.utils.text import PUNCTUATION_SET
+import numpy as np
+from xxhash import xxh3_64_intdigest
 
 from data_pipeline.signals.ratios import ratio
-from data_pipeline.words import split_words
+from data_pipeline.words import HAS_LETTER, IS_PUNCTUATION, split_words
 
-STOP_WORDS = frozenset({"and", "be", "have", "of", "that", "the", "to", "with"})
+STOP_WORDS = ("and", "be", "have", "of", "that", "the", "to", "with")
+STOP_WORD_HASHES = np.array([[xxh3_64_intdigest(word)] for word in STOP_WORDS], np.uint64)
 ELLIPSES = ("...", "…")
 
 
@@ -23,19 +24,19 @@ class Quality(NamedTuple):
     stop_words: float
 
 
-def quality(text: str) -> Quality:
+def quality(text: str, distinct_stop_words: bool = True) -> Quality:
     # The first two signals leave punctuation out. The others count each mark as a word.
-    tokens = Counter(split_words(text))
-    words = Counter({token: count for token, count in tokens.items() if not PUNCTUATION_SET.issuperset(token)})
-    with_letters = sum(count for token, count in tokens.items() if any(map(str.isalpha, token)))
+    tokens = split_words(text)
+    word_lengths = tokens["length"][tokens["flags"] & IS_PUNCTUATION == 0]
+    stop_words = tokens["hash"] == STOP_WORD_HASHES
     lines = [line.strip() for line in text.splitlines()]
     return Quality(
-        words=words.total(),
-        mean_word_length=ratio(sum(len(word) * count for word, count in words.items()), words.total()),
-        hashes_per_word=ratio(text.count("#"), tokens.total()),
-        ellipses_per_word=ratio(sum(map(text.count, ELLIPSES)), tokens.total()),
+        words=len(word_lengths),
+        mean_word_length=ratio(int(word_lengths.sum()), len(word_lengths)),
+        hashes_per_word=ratio(text.count("#"), len(tokens)),
+        ellipses_per_word=ratio(sum(map(text.count, ELLIPSES)), len(tokens)),
         bullet_lines=ratio(sum(line.startswith(("•", "-")) for line in lines), len(lines)),
         ellipsis_lines=ratio(sum(line.endswith(ELLIPSES) for line in lines), len(lines)),
-        words_with_letters=ratio(with_letters, tokens.total()),
-        stop_words=len(STOP_WORDS & tokens.keys()),
+        words_with_letters=ratio(int(np.count_nonzero(tokens["flags"] & HAS_LETTER)), len(tokens)),
+        stop_words=int(np.count_nonzero(stop_words.any(axis=1) if distinct_stop_words else stop_words)),
     )

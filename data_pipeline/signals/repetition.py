@@ -1,11 +1,15 @@
 """Gopher's measures of repetition within a document."""
 
 import re
-from collections import Counter
 from typing import NamedTuple
 
+import numpy as np
+
+from data_pipeline.ngrams import lengthen
 from data_pipeline.signals.ratios import ratio, repeated_characters
 from data_pipeline.words import split_words
+
+PARAGRAPH_BREAK, LINE_BREAK = re.compile(r"\n\n+"), re.compile(r"\n\n*")
 
 
 class Repetition(NamedTuple):
@@ -28,33 +32,54 @@ class Repetition(NamedTuple):
 
 def repetition(text: str) -> Repetition:
     shares = []
-    for pieces in (re.split(r"\n{2,}", text.strip()), re.split(r"\n+", text)):
+    for pieces in (PARAGRAPH_BREAK.split(text.strip()), LINE_BREAK.split(text)):
         shares.append(ratio(len(pieces) - len(set(pieces)), len(pieces)))
         shares.append(ratio(repeated_characters(pieces), len(text)))
+
     words = split_words(text)
-    shares += [ratio(_top_ngram_characters(words, n), len(text)) for n in range(2, 5)]
-    shares += [ratio(_repeated_ngram_characters(words, n), len(text)) for n in range(5, 11)]
+    hashes, offsets = words["hash"], np.concatenate([[0], np.cumsum(words["length"], dtype=np.int64)])
+    starts, ngrams = np.arange(len(words)), hashes
+    for n in range(2, 11):
+        fitting = starts.searchsorted(len(words) - n, "right")
+        starts, ngrams = starts[:fitting], lengthen(ngrams[:fitting], hashes[starts[:fitting] + n - 1])
+        counts = _occurrences(ngrams)
+        # Only an n-gram that repeats can start a longer one that does.
+        starts, ngrams, counts = starts[counts > 1], ngrams[counts > 1], counts[counts > 1]
+        if n < 5:
+            characters = _top_ngram_characters(starts, counts, n, offsets)
+        else:
+            characters = _repeated_ngram_characters(starts, ngrams, n, offsets)
+        shares.append(ratio(characters, len(text)))
     return Repetition(*shares)
 
 
-def _ngrams(words: list[str], n: int) -> zip:
-    return zip(*(words[start:] for start in range(n)), strict=False)
+def _occurrences(values: np.ndarray) -> np.ndarray:
+    """How often each value occurs."""
+    order = values.argsort()
+    ordered, runs = values[order], np.zeros(len(values), np.int64)
+    np.cumsum(ordered[1:] != ordered[:-1], out=runs[1:])
+    counts = np.empty_like(runs)
+    counts[order] = np.bincount(runs)[runs]
+    return counts
 
 
-def _top_ngram_characters(words: list[str], n: int) -> int:
+def _top_ngram_characters(starts: np.ndarray, counts: np.ndarray, n: int, offsets: np.ndarray) -> int:
     """Characters in all occurrences of the commonest n-gram. Among equals, the first in the text counts."""
-    return sum(len(" ".join(ngram)) * count for ngram, count in Counter(_ngrams(words, n)).most_common(1))
+    if len(offsets) <= n:
+        return 0
+    start, count = (starts[counts.argmax()], counts.max()) if len(starts) else (0, 1)
+    return int((offsets[start + n] - offsets[start] + n - 1) * count)
 
 
-def _repeated_ngram_characters(words: list[str], n: int) -> int:
+def _repeated_ngram_characters(starts: np.ndarray, ngrams: np.ndarray, n: int, offsets: np.ndarray) -> int:
     """Characters, without spaces, in n-grams seen before. No word counts twice."""
-    seen: set[str] = set()
+    seen: set[int] = set()
     characters = first_free_word = 0
-    for position, ngram in enumerate(map("".join, _ngrams(words, n))):
-        if position < first_free_word:
+    for start, ngram in zip(starts.tolist(), ngrams.tolist(), strict=True):
+        if start < first_free_word:
             continue
         if ngram in seen:
-            characters += len(ngram)
-            first_free_word = position + n
+            first_free_word = start + n
+            characters += offsets.item(first_free_word) - offsets.item(start)
         seen.add(ngram)
     return characters

@@ -10,13 +10,12 @@ FILE_NAMES = {
     "warc": (r".*\.warc(\.gz)?", "*.warc or *.warc.gz"),
     "wet": (r".*\.wet(\.gz)?", "*.wet or *.wet.gz"),
     "jsonl": (r".*\.(jsonl|ndjson|json)(\.(gz|zst|bz2))?", "*.jsonl, *.ndjson or *.json, maybe compressed"),
+    "parquet": (r".*\.parquet", "*.parquet"),
 }
 
 
 def find_files(path: str, source_format: str, store: Path) -> list[Path]:
     """The file, a folder's files of that format at any depth, or a glob's matches. The store is never input."""
-    if "://" in path:
-        raise DataError(f"source.path is a URL ({path}), and only local files are read. Download it first.")
     root = Path(path).expanduser()
     if root.is_file():
         return [root.absolute()]
@@ -26,13 +25,16 @@ def find_files(path: str, source_format: str, store: Path) -> list[Path]:
             return files
         raise DataError(f"source.path does not exist and matches no file: {root.absolute()}")
 
-    pattern, description = FILE_NAMES[source_format]
     # Unlike Path.rglob, glob follows linked folders and passes over hidden files such as macOS's "._" twins.
     names = glob.glob("**", root_dir=root, recursive=True)  # noqa: PTH207
-    paths = (root.absolute() / name for name in names if re.fullmatch(pattern, name, re.IGNORECASE))
+    paths = (root.absolute() / name for name in names if has_name_of(source_format, name))
     if files := sorted(path for path in paths if not path.is_dir() and not _is_in(path, store)):
         return files
-    raise DataError(f"source.path holds no {source_format} file ({description}): {root.absolute()}")
+    raise DataError(f"source.path holds no {source_format} file ({FILE_NAMES[source_format][1]}): {root.absolute()}")
+
+
+def has_name_of(source_format: str, name: str) -> bool:
+    return bool(re.fullmatch(FILE_NAMES[source_format][0], name, re.IGNORECASE))
 
 
 def _is_in(path: Path, folder: Path) -> bool:

@@ -1,55 +1,47 @@
 """JSON Lines: one object a line, with the text in one column."""
 
 import io
-import json
-from collections import Counter
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
-import xxhash
+from pydantic_core import from_json
 
 from data_pipeline import DataError
-from data_pipeline.sources.records import Record, Skipped
+from data_pipeline.sources.records import MAX_RECORD_BYTES, Record, Skipped
+from data_pipeline.sources.rows import as_record
+
+CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
 
 def read_jsonl(path: Path, text_column: str) -> Iterator[Record | Skipped]:
-    occurrences: Counter[str] = Counter()
     try:
-        with io.BufferedReader(pa.input_stream(path)) as lines:
-            for number, line in enumerate(lines, 1):
-                try:
-                    record = _parse(line, text_column)
-                except (ValueError, RecursionError) as error:
-                    yield Skipped("bad_record", f"line {number}: {error}")
-                    continue
-                if record:
-                    occurrences[record.id] += 1
-                    copy = occurrences[record.id]
-                    yield record if copy == 1 else record._replace(id=f"{record.id}#{copy}")
+        with io.BufferedReader(pa.input_stream(path, CODECS.get(path.suffix.lower()))) as stream:
+            pieces = iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b"")
+            for number, line in enumerate(pieces, 1):
+                if len(line) > MAX_RECORD_BYTES:
+                    while not line.endswith(b"\n"):
+                        line = next(pieces, b"\n")
+                    yield Skipped("too_large")
+                elif record := _parse(line, text_column, f"line {number}"):
+                    if not line.endswith(b"\n") and isinstance(record, Skipped) and "EOF while" in str(record.problem):
+                        raise OSError(f"it ends inside line {number}")
+                    yield record
     except OSError as error:
         raise DataError(f"{path} is cut short or damaged: {error}") from error
 
 
-def _parse(line: bytes, text_column: str) -> Record | None:
-    if not (content := line.decode("utf-8-sig").strip()):
-        return None
+def _parse(line: bytes, text_column: str, place: str) -> Record | Skipped | None:
     try:
-        row = json.loads(content)
-    except json.JSONDecodeError as error:
-        raise ValueError(f"not one JSON object ({error.msg}, character {error.pos + 1})") from error
+        if not (content := line.decode("utf-8-sig").strip()):
+            return None
+        # Unlike json.loads, this has a fixed limit on nesting, and refuses lone surrogates as Parquet does.
+        row = from_json(content)
+    except ValueError as error:
+        if "recursion limit" in str(error):
+            return Skipped("too_deep")
+        return Skipped("bad_record", f"{place}: not one JSON object ({str(error).replace('line 1 ', '')})")
     if not isinstance(row, dict):
-        raise ValueError("not one JSON object")
-
-    # datatrove and Dolma keep every column but the text and the id under "metadata".
-    metadata = row["metadata"] if isinstance(row.get("metadata"), dict) else {}
-    columns = {name.strip().lower(): value for name, value in (*metadata.items(), *row.items()) if value is not None}
-    text = columns.get(text_column.lower())
-    if not isinstance(text, str):
-        raise ValueError(
-            f"no text in the column {text_column!r} (source.text_column); the row's columns are {list(row)}"
-        )
-    id_, url, dump, date = (str(columns.get(name, "")) or None for name in ("id", "url", "dump", "date"))
-    # Encoding also rejects the lone surrogates that JSON allows and Parquet does not.
-    content_hash = xxhash.xxh3_128_hexdigest("\n".join(filter(None, (id_, url, dump, date, text))).encode())
-    return Record(id_ or content_hash, url, dump, date, text)
+        return Skipped("bad_record", f"{place}: not one JSON object")
+    return as_record(row, text_column, place)

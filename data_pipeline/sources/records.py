@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+# Common Crawl cuts a page at 1 MiB, and since March 2025 at 5 MiB.
+MAX_RECORD_BYTES = 16 * 2**20
+
 
 class Record(NamedTuple):
     id: str
@@ -10,6 +13,8 @@ class Record(NamedTuple):
     dump: str | None
     date: str | None
     content: str
+    # What seeded samples hash, where the id may also be in another file.
+    sample_key: str | None = None
 
 
 class Skipped(NamedTuple):

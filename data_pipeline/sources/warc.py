@@ -1,43 +1,57 @@
 """WARC files, whose responses hold HTML, and WET files, whose conversions hold text."""
 
 import gzip
+import os
+import re
 import zlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
-from resiliparse.parse.encoding import bytes_to_str, detect_encoding
+from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 
 from data_pipeline import DataError
-from data_pipeline.sources.records import Record, Skipped, snapshot_in
+from data_pipeline.sources.records import MAX_RECORD_BYTES, Record, Skipped, snapshot_in
 
 HTML_TYPES = ("text/html", "application/xhtml+xml")
+STARTS_AS_HTML = re.compile(rb"(?![0-9A-Fa-f]+\r\n)[^\x00-\x08\x1f]{0,4096}?<[!?A-Za-z]")
 
 
 def read_warc(path: Path) -> Iterator[Record | Skipped]:
-    for record, snapshot in _whole_records(path, WarcRecordType.response):
-        if not record.is_http:
-            yield Skipped("not_html")
-            continue
-        try:
-            record.parse_http(auto_decode="all", quirks_mode=True)
-            body = record.reader.read()
-        except OSError as error:
-            yield Skipped("bad_record", f"record {record.record_id}: {error}")
-            continue
-        media_type = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type
-        if not 200 <= (record.http_headers.status_code or 200) < 300:
-            yield Skipped("http_status")
-        elif media_type and media_type.lower() not in HTML_TYPES:
-            yield Skipped("not_html")
-        else:
-            html = bytes_to_str(body, record.http_charset or detect_encoding(body, from_html_meta=True) or "utf-8")
-            yield _describe(record, snapshot, html)
+    for record, block, snapshot in _whole_records(path, WarcRecordType.response):
+        html = Skipped("too_large") if block is None else _read_html(record, block)
+        yield html if isinstance(html, Skipped) else _describe(record, snapshot, html)
 
 
 def read_wet(path: Path) -> Iterator[Record | Skipped]:
-    for record, snapshot in _whole_records(path, WarcRecordType.conversion):
-        yield _describe(record, snapshot, bytes_to_str(record.reader.read()))
+    for record, block, snapshot in _whole_records(path, WarcRecordType.conversion):
+        yield Skipped("too_large") if block is None else _describe(record, snapshot, bytes_to_str(block))
+
+
+def _read_html(record: WarcRecord, block: bytes) -> str | Skipped:
+    if not record.is_http:
+        return Skipped("not_html")
+    record.set_bytes_content(block)
+    problem = None
+    try:
+        record.parse_http(auto_decode="all", quirks_mode=True)
+        body = record.reader.read(MAX_RECORD_BYTES + 1)
+    except OSError as error:
+        # Older Common Crawl files hold the decoded body under headers that still say chunked or gzip.
+        body = block.partition(b"\r\n\r\n")[2]
+        if record.http_headers is None or not STARTS_AS_HTML.match(body):
+            problem = Skipped("bad_record", f"record {record.record_id}: {error}")
+
+    media_type = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type
+    if media_type and media_type.lower() not in HTML_TYPES:
+        return Skipped("not_html")
+    if record.http_headers is not None and not 200 <= (record.http_headers.status_code or 200) < 300:
+        return Skipped("http_status")
+    if problem or len(body) > MAX_RECORD_BYTES:
+        return problem or Skipped("too_large")
+    # As in FineWeb, valid UTF-8 wins over a declared charset, which is often wrong.
+    charset = map_encoding_to_html5(record.http_charset or detect_encoding(body, from_html_meta=True) or "utf-8")
+    return bytes_to_str(body, "utf-8", fallback_encodings=(str(charset),))
 
 
 def _describe(record: WarcRecord, snapshot: str | None, content: str) -> Record | Skipped:
@@ -49,8 +63,8 @@ def _describe(record: WarcRecord, snapshot: str | None, content: str) -> Record 
     return Record(id_, url, snapshot, record.headers.get("WARC-Date"), content)
 
 
-def _whole_records(path: Path, wanted: WarcRecordType) -> Iterator[tuple[WarcRecord, str | None]]:
-    """Records of the wanted type, each with the snapshot that the warcinfo before it names."""
+def _whole_records(path: Path, wanted: WarcRecordType) -> Iterator[tuple[WarcRecord, bytes | None, str | None]]:
+    """Records of the wanted type, each with its content, unless too large, and the last warcinfo's snapshot."""
     snapshot, types_seen = None, set()
     # fastwarc's own gzip reader takes a cut file for a whole one. Python's does not.
     opener = gzip.open if path.suffix.lower() == ".gz" else open
@@ -58,15 +72,20 @@ def _whole_records(path: Path, wanted: WarcRecordType) -> Iterator[tuple[WarcRec
         with opener(path, "rb") as stream:
             for record in ArchiveIterator(stream, parse_http=False, quirks_mode=True, stream_detect=False):
                 declared_length = record.headers.get("Content-Length")
-                block = record.reader.read()
-                if not declared_length or len(block) < record.content_length:
+                block = record.reader.read(MAX_RECORD_BYTES)
+                left_over = record.reader.consume()
+                if not declared_length or len(block) + left_over < record.content_length:
                     raise EOFError(f"it ends inside record {record.record_id}")
                 types_seen.add(str(record.record_type))
                 if record.record_type == WarcRecordType.warcinfo:
                     snapshot = snapshot_in(bytes_to_str(block))
                 elif record.record_type == wanted:
-                    record.set_bytes_content(block)
-                    yield record, snapshot
+                    yield record, None if left_over else block, snapshot
+            # A cut in the first line of a record looks like the end of the file.
+            if types_seen and opener is open:
+                stream.seek(-1, os.SEEK_END)
+                if stream.read() != b"\n":
+                    raise EOFError("its last line is unfinished")
     except (OSError, EOFError, zlib.error) as error:
         raise DataError(f"{path} is cut short or damaged: {error}") from error
     if str(wanted) not in types_seen:

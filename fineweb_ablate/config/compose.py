@@ -71,7 +71,7 @@ def _without_hydra_detail(error: Exception) -> str:
     if "To append to your config use" in message:
         # Hydra's advice to add a "+" would only lead to the schema's refusal.
         key = message.split("'")[1]
-        hint = " Choose source=warc, wet or jsonl first." if key == "source.path" else ""
+        hint = " Choose source=warc, jsonl or another that has it." if key.startswith("source.") else ""
         return f"Unknown key {key}.{hint} `--cfg job` lists the keys."
     if getattr(error, "options", None):
         message += "Your own files in conf/ are read with --config-dir conf."

@@ -4,7 +4,18 @@ from collections.abc import Iterable
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
-TEXT_KEYS = {"workdir", "out", "variant", "source.path", "source.text_column", "eval.data", "eval.checkpoint"}
+TEXT_KEYS = {
+    "workdir",
+    "out",
+    "variant",
+    "source.path",
+    "source.text_column",
+    "source.name",
+    "source.split",
+    "source.revision",
+    "eval.data",
+    "eval.checkpoint",
+}
 # These hold names that the user chooses, so the schema checks their keys, not Hydra.
 OPEN_PREFIXES = ("rules.", "experiment.variants.")
 

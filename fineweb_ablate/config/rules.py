@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from os.path import isfile
+from pathlib import Path
 from typing import Any, Literal
 
 from data_pipeline.operations import EDITS, SIGNALS
@@ -18,7 +20,7 @@ class FilterRule(Bounds):
     args: Mapping[str, Any] = field(default_factory=dict)
 
     def step(self, name: str) -> Step:
-        bounds = Bounds(self.min, self.max, self.above, self.below)
+        bounds = Bounds(self.min, self.max, self.above, self.below, self.or_zero, self.drop_share)
         if ":" in self.signal:
             return Filter(name, bind(self.signal, load_plugin(self.signal, False), self.args), PLUGIN_COLUMN, bounds)
         if self.signal not in SIGNALS:
@@ -42,21 +44,35 @@ class EditRule:
 
 
 @dataclass(frozen=True)
-class DedupRule:
-    dedup: Literal["minhash"]
-    scope: Literal["snapshot", "global"] = "snapshot"
+class DatatroveRule:
+    datatrove: str
     args: Mapping[str, Any] = field(default_factory=dict)
 
     def step(self, name: str) -> Step:
-        return Dedup(name, bind(self.dedup, None, self.args), self.scope == "snapshot")
+        # As a Path, a model or a list that the filter reads gets its content into the key.
+        files = {key: Path(value) for key, value in self.args.items() if isinstance(value, str) and isfile(value)}  # noqa: PTH113
+        return Edit(name, bind("datatrove", None, {"name": self.datatrove, "arguments": {**self.args, **files}}))
 
 
-KINDS: dict[str, type[FilterRule | EditRule | DedupRule]] = {
+@dataclass(frozen=True)
+class DedupRule:
+    dedup: Literal["minhash", "exact", "url", "lines"]
+    scope: Literal["snapshot", "global"] = "snapshot"
+    keep: Literal["survivors", "removed"] = "survivors"
+    args: Mapping[str, Any] = field(default_factory=dict)
+
+    def step(self, name: str) -> Step:
+        if self.dedup == "lines" and self.keep == "removed":
+            raise UserError("keep: removed is for whole documents, not lines.")
+        return Dedup(name, bind(self.dedup, None, self.args), self.scope == "snapshot", self.keep == "removed")
+
+
+KINDS: dict[str, type[FilterRule | EditRule | DatatroveRule | DedupRule]] = {
     "signal": FilterRule,
     "edit": EditRule,
+    "datatrove": DatatroveRule,
     "dedup": DedupRule,
 }
-
 SAME_SIDE = {"min": "above", "above": "min", "max": "below", "below": "max"}
 
 

@@ -10,28 +10,14 @@ from pydantic import ConfigDict, Field, FiniteFloat, PositiveInt, TypeAdapter, V
 
 from data_pipeline.tokens import BYTE_TOKENS
 from eval.benchmarks import TASKS
+from fineweb_ablate.config.source import Share, SourceConfig
 from fineweb_ablate.errors import UserError
 from training.config import ModelConfig, TrainConfig
 
 T = TypeVar("T")
-Share = Annotated[float, Field(ge=0, le=1)]
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
 GPT2_VOCAB_SIZE = 50_257
-
-
-@dataclass(frozen=True)
-class SourceConfig:
-    format: Literal["sample", "warc", "wet", "jsonl"]
-    path: str | None = None
-    text_column: str = "text"
-    max_bad_share: Share = 0.01
-
-    def __post_init__(self) -> None:
-        if self.format == "sample" and self.path:
-            raise ValueError("source=sample takes no path; choose source=warc, wet or jsonl")
-        if self.format != "sample" and not self.path:
-            raise ValueError(f"source={self.format} needs source.path: a file, a folder or a glob")
 
 
 @dataclass(frozen=True)
@@ -83,7 +69,8 @@ class TrackerConfig:
 @dataclass(frozen=True)
 class VariantConfig:
     extends: str | None = None
-    extractor: Literal["trafilatura", "whole_page"] | None = None
+    source: Mapping[str, Any] | None = None
+    extractor: Literal["trafilatura", "resiliparse", "whole_page"] | None = None
     steps: tuple[str, ...] | None = None
     without: tuple[str, ...] = ()
     rules: Mapping[str, Any] = field(default_factory=dict)

@@ -2,13 +2,15 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from data_pipeline.operations import SIGNALS
 from fineweb_ablate.config.files import read_variant
 from fineweb_ablate.config.rules import KINDS, SAME_SIDE, Rules
-from fineweb_ablate.config.schema import Config, VariantConfig, unknown
+from fineweb_ablate.config.schema import Config, VariantConfig, unknown, validate
+from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment import Experiment
 from fineweb_ablate.recipe import Edit, Filter, Recipe
@@ -35,6 +37,8 @@ def resolve_experiment(
         except UserError as error:
             raise UserError(f"Variant {name}: {error}") from error
         rules_in_use |= used
+        if lineage[-1].extractor and not recipes[name].source.has_html:
+            notes.append(f"Variant {name} names an extractor, which has no effect: its source holds text, not HTML.")
         notes += [
             f"Variant {name} sets rules.{'.'.join(key)} itself, so the command line's value does not apply to it."
             for key in overridden_rules
@@ -73,7 +77,7 @@ def _is_file_of_own_name(variant: VariantConfig | None, name: str, files: Mappin
 def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Mapping[str, Path]) -> list[VariantConfig]:
     """The variant and all that it extends, oldest first. The experiment's variants come before recipe files."""
     variant = variants[name] or VariantConfig()
-    if variant.extends is None and variant.steps is None and variant.extractor is None and name not in files:
+    if variant.extends is None and variant.steps is None and not (variant.extractor or variant.source or name in files):
         raise UserError(f"{unknown('variant', name, files)} A new one needs extends or steps. {OWN_FILES_HINT}")
     if variant.extends is None and variant.steps is not None and name in files:
         raise UserError(f"Variant {name} has a recipe's name. Beside its steps, say extends: {name} or extends: raw.")
@@ -97,8 +101,14 @@ def _recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[s
     """Also returns the names of the rules and rule sets that it uses."""
     rules = Rules([config.rules, *(variant.rules for variant in lineage)])
     names: list[str] = []
-    extractor = "trafilatura"
+    extractor, source = "trafilatura", config.source
     for variant in lineage:
+        if variant.source:
+            # Another format starts afresh: the experiment's path and keys are not for it.
+            new_format = variant.source.get("format", source.format)
+            fresh = {"files": 1} if new_format == "commoncrawl" else {}
+            inherited = asdict(source) if new_format == source.format else fresh
+            source = validate(SourceConfig, {**inherited, **variant.source}, "source")
         extractor = variant.extractor or extractor
         names += rules.expand(variant.steps or ())
         for removed in variant.without:
@@ -123,4 +133,4 @@ def _recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[s
                 raise UserError(
                     f"{step.name} needs the edit {SIGNALS[step.column]} before it, on its side of the pool."
                 )
-    return Recipe(extractor, steps, len(pool)), set(names) | rules.sets_used
+    return Recipe(source, extractor, steps, len(pool)), set(names) | rules.sets_used

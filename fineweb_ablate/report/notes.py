@@ -16,7 +16,7 @@ PAPER_ITEMS = 1000
 
 def on_source(experiment: Experiment, problems: Sequence[str]) -> list[str]:
     notes = [*experiment.notes]
-    if experiment.config.source.format == "sample":
+    if any(recipe.source.format == "sample" for recipe in experiment.recipes.values()):
         notes.append("This crawl is simulated: real prose in made-up pages, mixed with junk. It is not the web.")
     if problems:
         notes.append(f"Some records could not be read, and are counted as dropped. The first: {problems[0]}")
@@ -25,6 +25,10 @@ def on_source(experiment: Experiment, problems: Sequence[str]) -> list[str]:
 
 def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
     notes = on_source(experiment, [problem for funnel in funnels.values() for problem in funnel.problems])
+    if past_limits := max(
+        (sum(f.dropped.get(r, 0) for r in ("too_large", "too_deep")) for f in funnels.values()), default=0
+    ):
+        notes.append(f"{past_limits:,} records are past the limits on size or nesting, and are counted as dropped.")
     if without_url := max((funnel.without_url for funnel in funnels.values()), default=0):
         notes.append(f"{without_url:,} documents have no URL, and pass any URL filter.")
     return notes + [f"Variant {name} keeps no documents." for name, f in funnels.items() if not f.documents_kept]
@@ -68,9 +72,11 @@ def on_results(graph: Graph, results: Results) -> list[str]:
     def dedups(name: str) -> list[Dedup]:
         return [step for step in experiment.recipes[name].steps if isinstance(step, Dedup)]
 
-    if rest_on_dedup := [name for name in results.verdicts if dedups(name) != dedups(experiment.references[name])]:
-        notes.append(
-            f"Deduplication ({', '.join(rest_on_dedup)}) saw only these input files. "
-            "If they are a sample of a crawl, most duplicates stay hidden and its effect is understated."
-        )
+    for name in results.verdicts:
+        share = graph.variant(name).share_sampled
+        if share != 1 and dedups(name) != dedups(experiment.references[name]):
+            seen = f"{100 * share:.2g}% of the source's files" if share else "only these input files"
+            notes.append(
+                f"Deduplication in {name} saw {seen}. A sample of a crawl hides most duplicates, and so their effect."
+            )
     return notes + on_items(graph)

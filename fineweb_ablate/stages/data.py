@@ -1,42 +1,18 @@
-"""Stages from an input file to a run's token stream."""
+"""Stages from a table of documents to a run's token stream."""
 
 from pathlib import Path
 
-from data_pipeline import minhash, operations, tokens
-from data_pipeline.extract import Extraction, extract_file
+from data_pipeline import operations, tokens
 from data_pipeline.select import Bounds, read_kept, write_mask, write_survivors
 from data_pipeline.stream import TokenShard, write_stream
-from data_pipeline.tables import read_column
+from data_pipeline.tables import DOCUMENTS, read_column
 from fineweb_ablate.assets import fetch
 from fineweb_ablate.calls import Call
-from fineweb_ablate.errors import UserError
 from fineweb_ablate.tasks import Counts, Output, Stage
 
 ROWS = "rows.parquet"
 TOKEN_FILE = "tokens.bin"
 TOKENIZER_FILE = "tokenizer.json"
-SAMPLE_FILES = [f"sample-{index}.warc.gz" for index in range(4)]
-
-
-def duplicates_file(shard: int) -> str:
-    return f"shard-{shard}.parquet"
-
-
-def sample(out: Output) -> Counts:
-    from data_pipeline.sources.sample import write_sample_crawl
-
-    return {"pages": write_sample_crawl(fetch("olmo-eval.zip"), [out / name for name in SAMPLE_FILES])}
-
-
-def extract(out: Output, extraction: Extraction, file: Path, modified: int) -> Counts:
-    counts = extract_file(file, extraction, out / ROWS)
-    if file.stat().st_mtime_ns != modified:
-        raise UserError(f"{file} changed while the command ran. Run it again.")
-    return counts
-
-
-def extract_sample(out: Output, extraction: Extraction, crawl: Path, name: str) -> Counts:
-    return extract_file(crawl / name, extraction, out / ROWS)
 
 
 def apply(out: Output, call: Call, documents: Path, texts: Path) -> Counts:
@@ -51,14 +27,9 @@ def select(out: Output, documents: Path, tables: list[Path], checks: list[tuple[
     return {"dropped": write_mask(documents / ROWS, located, out / ROWS)}
 
 
-def dedup(out: Output, documents: list[Path], signatures: list[Path], masks: list[Path], per_snapshot: bool) -> Counts:
-    outs = [out / duplicates_file(shard) for shard in range(len(documents))]
-    found = minhash.mark_duplicates(_rows(documents), _rows(signatures), _rows(masks), per_snapshot, outs)
-    return {"duplicates": found}
-
-
 def pool(out: Output, documents: Path, texts: Path, mask: Path) -> Counts:
-    return {"documents": write_survivors(documents / ROWS, texts / ROWS, mask / ROWS, out / ROWS)}
+    columns = {name: ((texts if name == "text" else documents) / ROWS, name) for name in DOCUMENTS.names}
+    return {"documents": write_survivors(columns, mask / ROWS, out / ROWS)}
 
 
 def cut_tokenizer(out: Output, vocab_size: int) -> Counts:
@@ -95,17 +66,9 @@ def stream(
     return {"fingerprint": fingerprint, "dtype": dtype}
 
 
-def _rows(entries: list[Path]) -> list[Path]:
-    return [entry / ROWS for entry in entries]
-
-
-SAMPLE = Stage("sample", 1, sample)
-EXTRACT = Stage("extract", 1, extract)
-EXTRACT_SAMPLE = Stage("extract", EXTRACT.version, extract_sample)
 SIGNALS = Stage("signals", 1, apply)
 EDIT = Stage("edit", 1, apply)
 SELECT = Stage("select", 1, select)
-DEDUP = Stage("dedup", 1, dedup)
 POOL = Stage("pool", 1, pool)
 TOKENIZER = Stage("tokenizer", 1, cut_tokenizer)
 TOKENS = Stage("tokens", 1, tokenize)

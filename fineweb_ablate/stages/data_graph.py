@@ -8,7 +8,8 @@ from fineweb_ablate.assets import ASSETS
 from fineweb_ablate.calls import Call
 from fineweb_ablate.config.schema import ScaleConfig
 from fineweb_ablate.recipe import Dedup, Edit, Recipe, Step
-from fineweb_ablate.stages import data
+from fineweb_ablate.stages import data, dedup
+from fineweb_ablate.stages.source_graph import Extracts
 from fineweb_ablate.tasks import Stage, Task, library_versions
 
 
@@ -33,12 +34,17 @@ class Shard:
     texts: Task
     checks: list[Check] = field(default_factory=list)
     edit_columns: dict[str, Task] = field(default_factory=dict)
+    clusters: dict[str, Check] = field(default_factory=dict)
     # The masks that account for every dropped document, each with the names of its checks.
     masks: list[tuple[Task, list[str]]] = field(default_factory=list)
 
     @property
     def final_mask(self) -> Task:
         return self.masks[-1][0]
+
+    def rewrite(self, name: str, edit: Task) -> None:
+        self.texts = edit
+        self.checks.append(Check(name, edit, "characters", Bounds(above=0)))
 
 
 def tokenizer_task(scale: ScaleConfig) -> Task:
@@ -47,11 +53,10 @@ def tokenizer_task(scale: ScaleConfig) -> Task:
 
 
 class VariantGraph:
-    def __init__(
-        self, name: str, recipe: Recipe, extracts: list[tuple[str, Task]], scale: ScaleConfig, store: Path
-    ) -> None:
+    def __init__(self, name: str, recipe: Recipe, extracts: Extracts, scale: ScaleConfig, store: Path) -> None:
         self.name, self.scale, self.store = name, scale, store
-        self.shards = [Shard(file, task, task, task) for file, task in extracts]
+        self.share_sampled = extracts.share_sampled
+        self.shards = [Shard(file, task, task, task) for file, task in extracts.tasks]
         for position, step in enumerate(recipe.steps, 1):
             self._add(step)
             if position == recipe.pool_size:
@@ -89,19 +94,11 @@ class VariantGraph:
 
     def _add(self, step: Step) -> None:
         if isinstance(step, Dedup):
-            inputs = {
-                "documents": [shard.documents for shard in self.shards],
-                "signatures": self._apply(data.SIGNALS, step.call),
-                "masks": [self._mask(shard, f"select before {step.name}") for shard in self.shards],
-            }
-            clusters = Task(data.DEDUP, f"dedup {self.name} {step.name}", inputs, {"per_snapshot": step.per_snapshot})
-            for index, shard in enumerate(self.shards):
-                shard.checks.append(Check(step.name, clusters, "duplicate", Bounds(max=0), data.duplicates_file(index)))
+            self._add_dedup(step)
         elif isinstance(step, Edit):
             for shard, edit in zip(self.shards, self._apply(data.EDIT, step.call), strict=True):
-                shard.texts = edit
+                shard.rewrite(step.name, edit)
                 shard.edit_columns |= dict.fromkeys(step.call.operation.columns, edit)
-                shard.checks.append(Check(step.name, edit, "characters", Bounds(above=0)))
         else:
             tables = (
                 self._apply(data.SIGNALS, step.call)
@@ -110,6 +107,41 @@ class VariantGraph:
             )
             for shard, table in zip(self.shards, tables, strict=True):
                 shard.checks.append(Check(step.name, table, step.column, step.bounds))
+
+    def _add_dedup(self, step: Dedup) -> None:
+        sorted_keys = [
+            Task(
+                dedup.SORT,
+                self._label(f"sort {step.name}", shard),
+                {"documents": shard.documents, "keys": keys, "mask": self._mask(shard, f"select before {step.name}")},
+                {"per_snapshot": step.per_snapshot},
+            )
+            for shard, keys in zip(self.shards, self._apply(data.SIGNALS, step.call), strict=True)
+        ]
+        parts = dedup.count_ranges(len(self.shards))
+        ranges = [
+            Task(
+                dedup.MATCH,
+                f"match {step.name} range {part + 1} for {self.name}",
+                {"shards": sorted_keys},
+                {"part": part, "parts": parts},
+            )
+            for part in range(parts)
+        ]
+        if step.call.name == "lines":
+            for index, shard in enumerate(self.shards):
+                label = self._label(f"dedup_lines {step.name}", shard)
+                settings = {"shard": index, "span": step.call.arguments["span"]}
+                shard.rewrite(
+                    step.name, Task(dedup.REMOVE_LINES, label, {"texts": shard.texts, "ranges": ranges}, settings)
+                )
+            return
+        inputs = {"documents": [shard.documents for shard in self.shards], "ranges": ranges}
+        clusters = Task(dedup.CLUSTER, f"dedup {step.name} for {self.name}", inputs)
+        bounds = Bounds(min=1) if step.keeps_removed else Bounds(max=0)
+        for index, shard in enumerate(self.shards):
+            shard.clusters[step.name] = Check(step.name, clusters, "duplicate", bounds, dedup.duplicates_file(index))
+            shard.checks.append(shard.clusters[step.name])
 
     def _apply(self, stage: Stage, call: Call) -> list[Task]:
         """A call sees every document of the shard, dropped or not, so that all masks share its output."""
@@ -146,6 +178,7 @@ class VariantGraph:
         for shard in self.shards:
             inputs = {"documents": shard.documents, "texts": shard.texts, "mask": shard.final_mask}
             shard.documents = shard.texts = Task(data.POOL, self._label("pool", shard), inputs)
+            shard.clusters = {}
 
     def _label(self, what: str, shard: Shard) -> str:
         return f"{what} {shard.name} for {self.name}"

@@ -1,6 +1,6 @@
 """An experiment's whole stage graph."""
 
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from fineweb_ablate.experiment import Experiment
@@ -26,13 +26,13 @@ class Graph:
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.config, self.store = experiment, experiment.config, experiment.config.store
         self.tokenizer = tokenizer_task(self.config.scale)
-        self._extracts = cache(lambda extractor: extract_tasks(self.config.source, extractor, self.store))
+        self._extracts = cache(partial(extract_tasks, store=self.store))
         self._variants: dict[str, VariantGraph] = {}
 
     def variant(self, name: str) -> VariantGraph:
         if name not in self._variants:
             recipe = self.experiment.recipes[name]
-            extracts = self._extracts(recipe.extractor)
+            extracts = self._extracts(recipe.source, recipe.extractor)
             self._variants[name] = VariantGraph(name, recipe, extracts, self.config.scale, self.store)
         return self._variants[name]
 

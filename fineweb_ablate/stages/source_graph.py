@@ -1,61 +1,56 @@
 """The tasks that turn a source into shards of documents, one for each input file."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from data_pipeline.extract import Extraction
 from data_pipeline.extractors import EXTRACTORS
-from data_pipeline.sources.files import find_files
 from data_pipeline.sources.records import snapshot_in
 from fineweb_ablate.assets import ASSETS
-from fineweb_ablate.config.schema import SourceConfig
-from fineweb_ablate.digests import file_digests
-from fineweb_ablate.stages import data
+from fineweb_ablate.config.source import SourceConfig
+from fineweb_ablate.stages import extract
+from fineweb_ablate.stages.inputs import Inputs, find_inputs
 from fineweb_ablate.tasks import Task, library_versions
 
 
-def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> list[tuple[str, Task]]:
+class Extracts(NamedTuple):
     """(file name, task) pairs, ordered by content so that no result depends on how files are named."""
-    has_html = source.format in ("sample", "warc")
-    libraries = library_versions(
-        *(EXTRACTORS[extractor].libraries if has_html else ()),
-        *(("fastwarc", "resiliparse") if source.format != "jsonl" else ()),
-    )
-    suffix = f" with {extractor}" if has_html else ""
 
-    if source.path is None:
-        crawl = Task(data.SAMPLE, "sample crawl", identity={"prose": ASSETS["olmo-eval.zip"].sha256})
-        settings = {"extraction": Extraction("warc", extractor)}
-        return [
-            (
-                name,
-                Task(
-                    data.EXTRACT_SAMPLE,
-                    f"extract {name}{suffix}",
-                    inputs={"crawl": crawl},
-                    settings=settings | {"name": name},
-                    identity={"libraries": libraries},
-                ),
-            )
-            for name in data.SAMPLE_FILES
-        ]
+    tasks: list[tuple[str, Task]]
+    share_sampled: float | None
 
-    files = find_files(source.path, source.format, store)
-    modified = {file: file.stat().st_mtime_ns for file in files}
-    snapshots = [snapshot_in(str(file)) or "" for file in files]
+
+def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> Extracts:
+    inputs = Inputs("warc", []) if source.format == "sample" else find_inputs(source, store)
+    extraction, suffix = Extraction(inputs.format, text_column=source.text_column), ""
+    libraries = ["fastwarc", "resiliparse"] if inputs.format in ("warc", "wet") else []
+    if inputs.format == "warc":
+        extraction, suffix = Extraction("warc", extractor, page_seconds=source.page_seconds), f" with {extractor}"
+        libraries += EXTRACTORS[extractor].libraries
+    identity = {"libraries": library_versions(*libraries)}
+    screen = (source.screen_language, source.screen_below, extract.SCREEN_MODEL) if source.screen_language else None
+
     tasks = []
-    for digest, snapshot, file in sorted(zip(file_digests(files, store), snapshots, files, strict=True)):
-        extraction = Extraction(
-            source.format,
-            extractor if has_html else None,
-            source.text_column,
-            snapshot or None,
-        )
+    if source.format == "sample":
+        crawl = Task(extract.SAMPLE, "sample crawl", identity={"prose": ASSETS["olmo-eval.zip"].sha256})
+        for name in extract.SAMPLE_FILES:
+            settings = {"extraction": extraction, "screen": screen, "name": name}
+            task = Task(extract.EXTRACT_SAMPLE, f"extract {name}{suffix}", {"crawl": crawl}, settings, identity)
+            tasks.append((name, task))
+    for file in sorted(inputs.files, key=lambda file: (file.identity, snapshot_in(str(file.location)) or "")):
+        is_local = isinstance(file.location, Path)
         task = Task(
-            data.EXTRACT,
+            extract.EXTRACT if is_local else extract.EXTRACT_REMOTE,
             f"extract {file.name}{suffix}",
-            settings={"extraction": extraction},
-            identity={"sha256": digest, "libraries": libraries},
-            context={"file": file, "modified": modified[file]},
+            settings={
+                "extraction": replace(extraction, snapshot_in_path=snapshot_in(str(file.location))),
+                "screen": screen,
+            },
+            identity=identity | {"file": file.identity},
+            context={"file": file.location, "modified": Path(file.location).stat().st_mtime_ns}
+            if is_local
+            else {"url": file.location, "name": file.name},
         )
         tasks.append((file.name, task))
-    return tasks
+    return Extracts(tasks, inputs.share_sampled)

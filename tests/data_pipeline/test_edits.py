@@ -2,7 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from data_pipeline import DataError
 from data_pipeline.edits.c4 import c4_lines
+from data_pipeline.edits.datatrove import datatrove_filter
 from data_pipeline.edits.pii import mask_pii
 
 GOOD = "This line stays as it is."
@@ -50,3 +52,18 @@ def test_masking_leaves_no_address_and_is_stable(text):
     masked = mask_pii(text).text
     assert "b.example" not in masked and "8.8.4.4" not in masked
     assert mask_pii(masked).text == masked
+
+
+def test_a_documents_placeholders_depend_on_it_alone():
+    assert len({mask_pii("Mail a@b.example at 8.8.8.8").text for _ in range(5)}) == 1
+
+
+def test_a_datatrove_filter_keeps_drops_or_rewrites():
+    def run(name, text, **arguments):
+        return datatrove_filter(text, "id", None, "", name, arguments).text
+
+    assert [run("RegexFilter", text, regex_exp="casino") for text in ("a casino", GOOD)] == ["", GOOD]
+    assert run("C4QualityFilter", f"Menu\n{GOOD}", min_num_sentences=1) == GOOD
+    for name, cause in (("Regex", "no attribute"), ("RegexFilter", "regex_exp"), ("SamplerFilter", "random_removal")):
+        with pytest.raises(DataError, match=cause):
+            run(name, GOOD)

@@ -1,22 +1,29 @@
 import math
+import tarfile
+from importlib.resources import files
 
 import numpy as np
 import pytest
 import spacy
-from hypothesis import given
+from datatrove.pipeline.filters.gopher_repetition_filter import find_all_duplicate, find_top_duplicate, get_n_grams
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from support import read_jsonl_gz, write_documents
+from xxhash import xxh3_64_intdigest
 
 from data_pipeline import DataError
-from data_pipeline.select import Bounds
+from data_pipeline.operations import OPERATIONS, apply
+from data_pipeline.select import Bounds, read_kept, write_mask
 from data_pipeline.signals.language import language_score
-from data_pipeline.signals.lines import line_shape, sentences
+from data_pipeline.signals.lines import line_length, line_shape
 from data_pipeline.signals.quality import quality
 from data_pipeline.signals.repetition import repetition
 from data_pipeline.signals.url import url_matches
-from data_pipeline.words import count_sentences, split_words
+from data_pipeline.tables import read_column, write_columns
+from data_pipeline.words import count_words_and_sentences, split_words
 from fineweb_ablate.assets import fetch
 
-PIECES = ["The", "cat", "can't", "U.S.", "3.5", "é", ".", "!", "...", '"', ")", "-", "#", " ", " ", "  ", "\t", "\n"]
+PIECES = ["The", "cat", "can't", "gonna", "U.S.", "e", "3.5", "7", "km", "é", "'s", "...", *'.,:!"()-#    \t\xa0\n']
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)
 ENGLISH = spacy.blank("en")
 ENGLISH.add_pipe("sentencizer")
@@ -24,7 +31,18 @@ ENGLISH.add_pipe("sentencizer")
 
 def test_line_shape_by_hand():
     shape = line_shape("This line is long enough to count as a long one.\nMenu\n\nMenu\nShort.")
-    assert shape == pytest.approx((2 / 4, 3 / 4, 4 / 62, 4 / 16))
+    assert shape == pytest.approx((2 / 4, 3 / 4, 4 / 62, 4 / 16, 4))
+
+
+def test_the_april_2024_settings_by_hand():
+    text = 'He said "no"\n\n終わり。\nThe end of the long line, and the next.'
+    assert line_shape(text)[:2] == (2 / 3, 2 / 3)
+    assert line_shape(text, marks='."', count_blank_lines=True)[:2] == (2 / 4, 3 / 4)
+    assert [quality("the the", distinct).stop_words for distinct in (True, False)] == [1, 2]
+
+
+def test_line_length_by_hand():
+    assert line_length("one two three four\n\nfive") == (11, 2.5, 0.5)
 
 
 def test_quality_by_hand():
@@ -44,15 +62,70 @@ def test_blank_lines_are_not_repeated_lines():
 
 @given(TEXTS | st.text())
 def test_signals_are_finite_and_never_negative(text):
-    values = [*quality(text), *repetition(text), *line_shape(text), *sentences(text)]
+    values = [*quality(text), *repetition(text), *line_shape(text), *line_length(text)]
     assert all(math.isfinite(value) and value >= 0 for value in values)
 
 
+def spacy_words(text):
+    return [token.text for token in ENGLISH.tokenizer(text) if not token.is_space]
+
+
+@settings(max_examples=400)
 @given(TEXTS)
 def test_words_and_sentences_are_spacys(text):
-    assert split_words(text) == [token.text for token in ENGLISH(text) if not token.is_space]
-    line = text.replace("\n", "")
-    assert count_sentences(line) == len(list(ENGLISH(line).sents))
+    words = [word for chunk in text.split() for word in spacy_words(chunk)]
+    assert split_words(text)[["hash", "length"]].tolist() == [(xxh3_64_intdigest(word), len(word)) for word in words]
+    sentences = sum(len(list(ENGLISH(line).sents)) for line in text.splitlines())
+    assert count_words_and_sentences(text) == (len(words), sentences)
+
+
+@pytest.mark.parametrize("name", ["dolma-cc-2019-30", "cc-multilingual-edu"])
+def test_real_chunks_split_as_in_spacy(shared, name):
+    rows = read_jsonl_gz(shared / f"text/{name}.jsonl.gz")[:150]
+    chunks = sorted({chunk for row in rows for chunk in row["text"].split() if len(chunk) < 2000})
+    chunks += [f"{word}{mark}" for word in ENGLISH.tokenizer.rules if word.strip() == word for mark in ("", ".", ")")]
+    expected = [xxh3_64_intdigest(word) for chunk in chunks for word in spacy_words(chunk)]
+    assert split_words(" ".join(chunks))["hash"].tolist() == expected
+
+
+@given(st.lists(st.sampled_from(["a", "bb", "ccc"]), min_size=4, max_size=80))
+def test_ngram_signals_are_datatroves(words):
+    text = " ".join(words)
+    expected = [find_top_duplicate(get_n_grams(words, n)) for n in range(2, 5)]
+    expected += [find_all_duplicate(words, n) for n in range(5, 11)]
+    assert list(repetition(text)[4:]) == [characters / len(text) for characters in expected]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["a", "a-", "word ", "a b\n", ")", ".", "1.", "a@", "[", "\n ", "é", "x" + ")" * 1500 + " "]
+)
+def test_every_operation_copes_with_a_megabyte_of_one_pattern(pattern):
+    """A quadratic one would take hours."""
+    text = pattern * (10**6 // len(pattern))
+    for name in ("gopher", "line_shape", "line_length", "c4_lines", "pii", "minhash", "lines"):
+        assert len(OPERATIONS[name].function(text)) == len(OPERATIONS[name].columns)
+
+
+def test_random_removal_follows_the_id_and_the_seed_and_not_the_position(tmp_path):
+    def draws(ids, seed):
+        documents = write_documents(tmp_path / "documents", [""] * len(ids), ids)
+        apply("random", OPERATIONS["random"], {"seed": seed}, documents, documents, tmp_path / "out")
+        return read_column(tmp_path / "out", "random")
+
+    ids = list(map(str, range(4000)))
+    assert (draws(ids, 0) < 0.1).mean() == pytest.approx(0.1, abs=0.015)
+    assert draws(ids[::-1], 0).tolist() == draws(ids, 0).tolist()[::-1]
+    assert ((draws(ids, 0) < 0.1) & (draws(ids, 1) < 0.1)).mean() == pytest.approx(0.01, abs=0.005)
+
+
+def test_a_drop_share_spares_the_rest_of_the_failing_documents(tmp_path):
+    documents, values = write_documents(tmp_path / "documents", [""] * 4000), np.arange(4000) % 2
+    write_columns(tmp_path / "signals", value=values)
+    (dropped,) = write_mask(
+        documents, [(tmp_path / "signals", "value", Bounds(min=1, drop_share=0.5))], tmp_path / "mask"
+    )
+    assert dropped == pytest.approx(1000, abs=70)
+    assert read_kept(tmp_path / "mask")[values == 1].all()
 
 
 @pytest.mark.parametrize(
@@ -62,6 +135,7 @@ def test_words_and_sentences_are_spacys(text):
         (Bounds(max=0), [True, True, False]),
         (Bounds(above=0), [False, False, True]),
         (Bounds(below=0), [True, False, False]),
+        (Bounds(min=1, or_zero=True), [False, True, True]),
         (Bounds(min=0, below=1), [False, True, False]),
     ],
 )
@@ -91,6 +165,14 @@ def test_listed_urls_match_in_any_letter_case(url, signal):
 @pytest.mark.parametrize("url", ["https://en.wikipedia.org/wiki/Harbour", "", None, "http://["])
 def test_other_urls_pass(url):
     assert not any(url_matches(url, fetch("url-blocklist")))
+
+
+def test_a_listed_page_matches_though_the_list_has_no_schemes():
+    packed = files("datatrove") / "assets" / "url_filterblacklistsv0_3_0.tar.gz"
+    with tarfile.open(packed) as archive:
+        page = archive.extractfile("urls").read().split()[1000].decode()
+    assert url_matches(f"https://www.{page.upper()}", fetch("url-blocklist")).blocked_page
+    assert not url_matches(f"https://{page}/another", fetch("url-blocklist")).blocked_page
 
 
 def test_a_users_blocklist_is_text(tmp_path):

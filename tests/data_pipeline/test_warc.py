@@ -1,12 +1,16 @@
 import gzip
 
 import pytest
+from faulty_extractors import faulty, never_starts, slow_to_start
 
 from data_pipeline import DataError
 from data_pipeline.extract import Extraction, extract_file
-from data_pipeline.extractors import EXTRACTORS, Extractor, trafilatura_text, whole_page_text
-from data_pipeline.sources.records import Skipped
+from data_pipeline.extractors import EXTRACTORS, Extractor, resiliparse_text, trafilatura_text, whole_page_text
+from data_pipeline.pages import MAX_HTML_DEPTH, PageReader, Screen
+from data_pipeline.sources.records import MAX_RECORD_BYTES, Skipped
 from data_pipeline.sources.warc import read_warc, read_wet
+from data_pipeline.tables import read_column
+from fineweb_ablate.assets import fetch
 
 PARAGRAPHS = [
     "The harbour was rebuilt after the storm, and the fishing boats came back in the spring of the next year.",
@@ -36,17 +40,30 @@ def read(tmp_path, content, name="crawl.warc"):
 @pytest.mark.parametrize(
     ("body", "headers"),
     [
+        ("<p>café</p>".encode(), "Content-Type: text/html; charset=iso-8859-1"),
+        ("<p>café</p>".encode(), "Content-Type: text/html; charset=base64"),
+        ("<p>café</p>".encode(), "Content-Type: text/html\r\nContent-Encoding: gzip\r\nTransfer-Encoding: chunked"),
+        ("<p>café</p>".encode(), "Content-Type: text/html\r\nContent-Encoding: none"),
         ("<p>café</p>".encode("cp1252"), "Content-Type: text/html; charset=windows-1252"),
-        (gzip.compress("<p>café</p>".encode()), "Content-Type: text/html; charset=utf-8\r\nContent-Encoding: gzip"),
+        (
+            gzip.compress("<p>café</p>".encode(), mtime=0),
+            "Content-Type: text/html; charset=utf-8\r\nContent-Encoding: gzip",
+        ),
         (
             "c\r\n<p>café</p>\r\n0\r\n\r\n".encode(),
             "Content-Type: TEXT/HTML; charset=utf-8\r\nTransfer-Encoding: chunked",
         ),
     ],
 )
-def test_a_body_is_decoded_as_its_headers_say(tmp_path, body, headers):
+def test_a_body_is_decoded_even_under_wrong_headers(tmp_path, body, headers):
     (record,) = read(tmp_path, response(body, headers))
     assert (record.id, record.url, record.content) == ("<urn:0>", "https://site.example/0", "<p>café</p>")
+
+
+def test_a_damaged_body_is_counted_and_never_read_as_text(tmp_path):
+    zipped = response(gzip.compress(PAGE.encode())[:30] + b"<p>" * 40, "Content-Encoding: gzip")
+    chunked = response(b"5\r\n<p>Longer than its chunk</p>", "Transfer-Encoding: chunked")
+    assert [record.reason for record in read(tmp_path, zipped + chunked)] == ["bad_record"] * 2
 
 
 def test_responses_that_are_not_pages_are_counted(tmp_path):
@@ -54,12 +71,37 @@ def test_responses_that_are_not_pages_are_counted(tmp_path):
     assert read(tmp_path, content) == [Skipped("not_html"), Skipped("http_status")]
 
 
-@pytest.mark.parametrize(("name", "pack", "margin"), [("crawl.warc", bytes, 8), ("crawl.warc.gz", gzip.compress, 1)])
-def test_a_file_cut_inside_a_record_is_refused(tmp_path, name, pack, margin):
+@pytest.mark.parametrize(("name", "pack", "ending"), [("crawl.warc", bytes, 4), ("crawl.warc.gz", gzip.compress, 0)])
+def test_a_file_cut_inside_a_record_is_refused(tmp_path, name, pack, ending):
     first, second = pack(response(b"<p>One</p>")), pack(response(b"<p>Two</p>", number=1))
-    for cut in range(margin, len(second) - margin):
+    for cut in range(1, len(second) - ending):
         with pytest.raises(DataError, match="cut short"):
             read(tmp_path, first + second[:cut], name)
+
+
+def test_a_record_or_a_body_past_the_size_limit_is_counted_and_the_next_is_read(tmp_path):
+    large = b" " * (MAX_RECORD_BYTES + 1)
+    packed = response(gzip.compress(large), "Content-Type: text/html\r\nContent-Encoding: gzip")
+    *skipped, last = read(tmp_path, response(large) + packed + response(b"<p>Last</p>"))
+    assert (skipped, last.content) == ([Skipped("too_large")] * 2, "<p>Last</p>")
+
+
+def test_only_nesting_past_the_limit_is_skipped():
+    reader = PageReader(whole_page_text)
+    assert reader("<div>" * (MAX_HTML_DEPTH + 1) + "x" + "</div>" * MAX_HTML_DEPTH) == Skipped("too_deep")
+    assert set(reader("<div><p>x<br></div>" * 2 * MAX_HTML_DEPTH).split()) == {"x"}
+
+
+def test_the_language_screen_skips_only_another_language():
+    reader = PageReader(whole_page_text, Screen("en", 0.02, fetch("lid.176.ftz")))
+    assert reader("<p>Die Stadt eröffnet im Frühjahr eine neue Bibliothek für Kinder.</p>" * 2) == Skipped(
+        "other_language"
+    )
+    assert reader(PAGE) == whole_page_text(PAGE)
+
+
+def test_resiliparse_leaves_the_navigation_out():
+    assert resiliparse_text(PAGE) == "\n".join(PARAGRAPHS)
 
 
 def test_trafilatura_keeps_the_article_once_and_has_no_memory():
@@ -70,39 +112,78 @@ def test_whole_page_keeps_all_visible_text():
     assert whole_page_text(PAGE) == "\n".join(["Home Shop", *PARAGRAPHS])
 
 
-def test_a_page_that_breaks_the_extractor_costs_only_itself(tmp_path, monkeypatch):
-    monkeypatch.setitem(EXTRACTORS, "fragile", Extractor(lambda html: str(1 / int(html)), ()))
-    (tmp_path / "crawl.warc").write_bytes(b"".join(response(b"%d" % n, number=n) for n in range(3)))
-    counts = extract_file(tmp_path / "crawl.warc", Extraction("warc", "fragile"), tmp_path / "out")
-    assert (counts["documents"], counts["dropped"]) == (2, {"extractor_error": 1})
-    assert "<urn:0>" in counts["problems"][0]
+@pytest.fixture
+def extract_with(tmp_path, monkeypatch):
+    def extract(function, *pages):
+        monkeypatch.setitem(EXTRACTORS, "own", Extractor(function, ()))
+        (tmp_path / "crawl.warc").write_bytes(b"".join(response(page, number=n) for n, page in enumerate(pages)))
+        return extract_file(tmp_path / "crawl.warc", Extraction("warc", "own", page_seconds=0.05), tmp_path / "out")
+
+    return extract
 
 
 @pytest.mark.parametrize(
-    ("name", "documents"),
-    [
-        ("commoncrawl/whirlwind.warc.gz", 1),
-        ("commoncrawl/resiliparse-warcfile.warc.gz", 16),
-        ("commoncrawl/jwarc-cc.warc.gz", 1),
-        ("commoncrawl/scalatools-filter_test_1.wet.gz", 25),
-        ("warc-format/dolma-wget-sample-0001.warc.gz", 15),
-        ("warc-format/warcio-example-bad-non-chunked.warc.gz", 1),
-        ("warc-format/warcio-example-iana.org-chunked.warc", 1),
-    ],
+    ("page", "cause"),
+    [(b"raise", "ValueError"), (b"spin", "took over"), (b"sleep", "took over"), (b"crash", "crashed")],
 )
-def test_real_files_give_their_documents(shared, tmp_path, name, documents):
-    extraction = Extraction("wet") if ".wet" in name else Extraction("warc", "whole_page")
-    counts = extract_file(shared / name, extraction, tmp_path / "out")
-    assert (counts["records"], counts["documents"]) == (documents, documents)
+def test_a_page_that_breaks_the_extractor_costs_only_itself(extract_with, page, cause):
+    counts = extract_with(faulty, b"before", page, b"after")
+    assert (counts["documents"], counts["dropped"]) == (2, {"extractor_error": 1})
+    assert "<urn:1>" in counts["problems"][0] and cause in counts["problems"][0]
+
+
+def test_a_slow_start_loses_no_page(extract_with):
+    assert extract_with(slow_to_start, b"one", b"two")["documents"] == 2
+
+
+def test_an_extractor_that_fails_on_everything_is_an_error(extract_with):
+    with pytest.raises(OSError, match="does not start"):
+        extract_with(never_starts, b"one")
+    with pytest.raises(DataError, match="no record can be read"):
+        extract_with(faulty, b"raise", b"raise")
+
+
+# File -> how many documents it gives and some text of the first, or why it is refused.
+REAL_FILES = {
+    "jwarc-cc.warc.gz": (1, "Common Crawl"),
+    "resiliparse-warcfile.warc.gz": (16, "要闻动态"),
+    "scalatools-filter_test_1.wet.gz": (25, "Say yes"),
+    "scalatools-fragment3.wet.gz": (5, "Интернет-Аптека"),
+    "whirlwind.warc.gz": (1, "Menú principal"),
+    "whirlwind.warc.wat.gz": "no response record .found: metadata",
+    "whirlwind.warc.wet.gz": (1, "Escopete"),
+    "ccnet-sample.warc.txt": (2, "馬克"),
+    "dolma-wget-sample-0001.warc.gz": (15, "Creative Commons"),
+    "jwarc-gzip_extra_sl.warc.gz": "no response record .found: warcinfo",
+    "warcio-example-bad-non-chunked.warc.gz": (1, "More information..."),
+    "warcio-example-iana.org-chunked.warc": (1, "Internet Assigned Numbers Authority"),
+    "warcio-example-resource.warc.gz": "no response record .found: resource",
+    "warcio-example-space-in-target-uri.warc.gz": "no response record .found: resource",
+    "warcio-example-trunc.warc": (1, "More information..."),
+    "warcio-example-wget-bad-target-uri.warc.gz": (1, "More information..."),
+    "warcio-example.arc.gz": "no WARC record at all",
+    "warcio-example.warc": (1, "More information..."),
+    "warcio-example.warc.gz": (1, "More information..."),
+    "warcio-post-test.warc.gz": (0, None),
+}
+
+
+def test_every_real_file_is_read_or_refused_with_its_name_and_the_cause(shared, tmp_path):
+    paths = [*(shared / "commoncrawl").iterdir(), *(shared / "warc-format").iterdir()]
+    assert {path.name for path in paths} == REAL_FILES.keys()
+    for path in paths:
+        expected, is_wet = REAL_FILES[path.name], ".wet" in path.name or "ccnet" in path.name
+        extraction = Extraction("wet") if is_wet else Extraction("warc", "whole_page")
+        if isinstance(expected, str):
+            with pytest.raises(DataError, match=f"{path.name}.*{expected}"):
+                extract_file(path, extraction, tmp_path / "out")
+            continue
+        assert extract_file(path, extraction, tmp_path / "out")["documents"] == expected[0], path
+        for text in read_column(tmp_path / "out", "text")[:1]:
+            assert expected[1] in text, path
 
 
 def test_a_page_has_one_id_in_warc_and_wet(shared):
     (page,) = read_warc(shared / "commoncrawl/whirlwind.warc.gz")
     (text,) = read_wet(shared / "commoncrawl/whirlwind.warc.wet.gz")
     assert (page.id, page.url, page.dump) == (text.id, "https://an.wikipedia.org/wiki/Escopete", "CC-MAIN-2024-22")
-
-
-@pytest.mark.parametrize("name", ["commoncrawl/whirlwind.warc.wet.gz", "warc-format/warcio-example.arc.gz"])
-def test_another_kind_of_file_is_refused_by_name(shared, name):
-    with pytest.raises(DataError, match=f"{name} holds no response record"):
-        list(read_warc(shared / name))

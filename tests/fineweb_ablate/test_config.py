@@ -1,9 +1,12 @@
+from dataclasses import replace
+
 import pytest
 from support import write_files
 
 from data_pipeline.select import Bounds
 from fineweb_ablate.cli import main
 from fineweb_ablate.config.compose import for_each_job
+from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.errors import UserError
 from training.model import build_model
 
@@ -70,6 +73,13 @@ variants:
     assert list(steps(experiment, "filed")) == ["pii", "words"]
     assert [note.split()[1] for note in experiment.notes] == ["strict", "lean"]
     assert experiment.references == {"strict": "start", "lean": "strict", "filed": "lean"}
+
+
+def test_a_variant_changes_the_sources_keys_or_brings_its_own(own_experiment):
+    text = "baseline: raw\nvariants: {raw: , wet: {source: {kind: wet}}, c4: {source: {format: jsonl, path: c4}}}"
+    recipes = own_experiment(text, "source=commoncrawl", "source.snapshots=[CC-MAIN-2019-18]").recipes
+    assert recipes["wet"].source == replace(recipes["raw"].source, kind="wet")
+    assert recipes["c4"].source == SourceConfig("jsonl", path="c4")
 
 
 def test_a_new_bound_replaces_the_one_on_its_side():
@@ -144,6 +154,11 @@ def test_a_path_needs_no_quoting(path):
         ("data variant=base rules.language.args.language=eng", "no language 'eng'"),
         ("data variant=raw rules.c5=[words]", "rules.c5 would change nothing"),
         ("data variant=raw experiment.seeds=3", "must be a list, such as [3]"),
+        ("data variant=raw source=commoncrawl", "needs source.snapshots"),
+        ("data variant=raw source=commoncrawl source.snapshots=[2019-18]", "not a snapshot's name"),
+        ("data variant=raw source=wet source.path=a +source.files=3", "source=wet takes no files"),
+        ("data variant=raw source=warc source.path=nowhere://a", "Protocol not known"),
+        ("data variant=raw source.screen_language=eng", "no language 'eng'"),
         ("data variant=raw source=warc", "needs source.path"),
         ("data variant=raw source.path=crawl", "Choose source=warc"),
         ("run experiment=demo source=warc source.path=nowhere", "nowhere"),

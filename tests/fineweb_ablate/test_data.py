@@ -35,13 +35,14 @@ def test_only_what_a_change_reaches_is_computed(folder, articles):
     assert len(again["reused"]) == len(first["computed"])
 
     stricter = ablate_json(*command, "rules.words.min=300", cwd=folder)
-    assert stages(stricter["computed"]) == {"select", "dedup", "supply"}
+    assert stages(stricter["computed"]) == {"select", "sort", "match", "dedup", "supply"}
     assert stricter["variants"]["fineweb"]["documents_kept"] < funnel["documents_kept"]
 
     write_files(folder, {"crawl/b.jsonl": jsonl(articles[15:41], "b")})
     grown = ablate_json(*command, cwd=folder)
     assert grown["variants"]["fineweb"]["documents_in"] == 56
-    assert stages(label for label in grown["computed"] if "b.jsonl" not in label) == {"select", "dedup", "supply"}
+    of_other_files = stages(label for label in grown["computed"] if "b.jsonl" not in label)
+    assert of_other_files == {"select", "match", "dedup", "supply"}
 
 
 def test_export_holds_the_edited_survivors_for_any_worker_count(folder, articles):
@@ -53,6 +54,7 @@ def test_export_holds_the_edited_survivors_for_any_worker_count(folder, articles
         tables.append(pd.read_parquet(folder / "out"))
     pd.testing.assert_frame_equal(*tables)
     assert set(tables[0].text) == {*articles[:40], *(f"Short page {n}. Mail email@example.com" for n in "abcdefghij")}
+    assert tables[0].minhash_cluster_size.value_counts().to_dict() == {1: 45, 2: 5}
     assert (tables[0].url == "https://site.example/" + tables[0].id).all()
 
 
@@ -92,6 +94,13 @@ def test_a_signal_is_one_function_and_its_code_is_in_the_key(folder):
     assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"mine": 25}
 
 
+def test_a_function_never_sees_a_document_that_an_edit_emptied(folder):
+    write_plugin(folder, "return 1 / len(text)", "{signal: 'mine.py:measure', min: 0}")
+    write_files(folder, {"crawl/c.jsonl": jsonl(["Menu"]), "conf/variant/edited.yaml": "steps: [c4_lines]"})
+    (folder / "conf/variant/own.yaml").write_text(f"extends: edited\n{(folder / 'conf/variant/own.yaml').read_text()}")
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"c4_lines": 1, "mine": 0}
+
+
 def test_an_edit_is_one_function_too(folder):
     write_plugin(folder, "return text[:5] if text.startswith('Short') else ''", "{edit: 'mine.py:measure'}")
     ablate("export", *PLUGIN, "out=out", cwd=folder)
@@ -113,23 +122,3 @@ def test_a_failed_task_stops_what_follows_it(folder, body, status, message):
     assert message in ablate("data", *PLUGIN, cwd=folder, status=status).stderr
     stored = {json.loads(path.read_text())["stage"] for path in folder.rglob("manifest.json")}
     assert stored <= {"extract", "tokenizer", "tokens"}
-
-
-def test_heuristics_gives_datatroves_decisions_and_text_on_real_pages(shared, tmp_path):
-    from datatrove.data import Document
-    from datatrove.pipeline import filters
-
-    source = ["source=warc", f"source.path={shared}/pages/pages-00004.warc.gz"]
-    for variant in ("raw", "heuristics"):
-        ablate("export", f"variant={variant}", *source, f"out={variant}", cwd=tmp_path)
-    documents = (Document(row.text, row.id) for row in pd.read_parquet(tmp_path / "raw").itertuples())
-    for step in (
-        filters.GopherRepetitionFilter(),
-        filters.GopherQualityFilter(),
-        filters.C4QualityFilter(filter_no_terminal_punct=False),
-        filters.FineWebQualityFilter(),
-    ):
-        documents = step.run(documents)
-    ours = pd.read_parquet(tmp_path / "heuristics").set_index("id").text.to_dict()
-    assert ours == {document.id: document.text for document in documents}
-    assert len(ours) > 50

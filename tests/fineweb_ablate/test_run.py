@@ -144,8 +144,8 @@ def test_the_token_limit_is_never_passed_for_lack_of_counts(finished, copy):
 def test_stored_runs_keep_their_keys(finished):
     """If this fails, the change would retrain every stored run."""
     assert [entry.name for entry in entries(finished[0], "train")] == [
-        "3ff64d6335936fae29884a68",
-        "9e23f3bcbf54837115b4e425",
-        "aa18518411170f1f0cc3299e",
-        "cf9d368d43386d4a7b93eb32",
+        "14b0686a0d6292ca1361f5fe",
+        "5cc0928697d4cf26f7a517c7",
+        "c7cfad648a621200d04370bc",
+        "ec2270d7983355d3601c5358",
     ]

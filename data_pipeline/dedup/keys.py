@@ -1,0 +1,39 @@
+"""What makes two documents, or two runs of lines, the same."""
+
+import re
+from typing import NamedTuple
+
+import numpy as np
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from data_pipeline import DataError
+from data_pipeline.ngrams import ngram_hashes
+
+NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
+NO_KEY = 0
+
+
+class Keys(NamedTuple):
+    """64-bit hashes. Equal ones match, except `NO_KEY`."""
+
+    keys: bytes
+
+
+def text_key(text: str) -> Keys:
+    return Keys(xxh3_64_digest(text))
+
+
+def url_key(url: str | None) -> Keys:
+    return Keys(xxh3_64_digest(url) if url else b"")
+
+
+def line_keys(text: str, span: int = 1, min_words: int = 0, numbers_as_zero: bool = False) -> Keys:
+    """A key for each run of `span` lines, at the position of its first. Blank lines are passed over."""
+    if span < 1:
+        raise DataError("A span has at least one line.")
+    lines = list(filter(None, map(str.strip, (NUMBER.sub("0", text) if numbers_as_zero else text).split("\n"))))
+    keys = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, lines), np.uint64), span)
+    if min_words:
+        words_before = np.cumsum([0, *(len(line.split()) for line in lines)])
+        keys[words_before[span:] - words_before[:-span] < min_words] = NO_KEY
+    return Keys(keys.tobytes())

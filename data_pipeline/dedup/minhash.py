@@ -1,0 +1,63 @@
+"""MinHash: keys that near-duplicates probably share."""
+
+import re
+import unicodedata
+from functools import cache, lru_cache
+
+import numpy as np
+from datatrove.utils.text import PUNCTUATION_TRANS
+from xxhash import xxh3_64_digest, xxh3_64_intdigest
+
+from data_pipeline import DataError
+from data_pipeline.dedup.keys import Keys
+from data_pipeline.ngrams import ngram_hashes
+
+# Written to start with one fixed byte, which Python's regular expressions find quickly.
+NUMBER = re.compile(rb"00*(?:[.,]0+)?")
+NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]+")
+DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
+PUNCTUATION_AS_SPACE = bytes(32 if byte < 128 and byte in PUNCTUATION_TRANS else byte for byte in range(256))
+SHINGLES_AT_ONCE = 512
+
+
+def signature(text: str, ngram: int = 5, bands: int = 14, band_size: int = 8) -> Keys:
+    """A key for each band, or none for a document with fewer words than a shingle."""
+    if min(ngram, bands, band_size) < 1:
+        raise DataError("MinHash needs ngram, bands and band_size of at least 1.")
+    words = normalised_words(text)
+    shingles = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words)), ngram)
+    if not len(shingles):
+        return Keys(b"")
+    multipliers, starts = _multipliers(bands * band_size), range(0, len(shingles), SHINGLES_AT_ONCE)
+    minima = np.min(
+        [(multipliers * shingles[start : start + SHINGLES_AT_ONCE]).min(axis=1) for start in starts], axis=0
+    )
+    return Keys(b"".join(xxh3_64_digest(band, seed) for seed, band in enumerate(minima.reshape(bands, -1))))
+
+
+def normalised_words(text: str) -> list[bytes]:
+    """In lower case, with every number as 0, and no punctuation or accents."""
+    content = text.lower().encode()
+    if not text.isascii():
+        content = NOT_ASCII.sub(lambda run: _simplify(run[0]), content)
+    return NUMBER.sub(b"0", content.translate(DIGITS_AS_ZERO)).translate(PUNCTUATION_AS_SPACE).split()
+
+
+@lru_cache(maxsize=50_000)
+def _simplify(run: bytes) -> bytes:
+    return "".join(map(_simplify_character, run.decode())).encode()
+
+
+@cache
+def _simplify_character(character: str) -> str:
+    if character.isspace() or ord(character) in PUNCTUATION_TRANS:
+        return " "
+    if character.isdecimal():
+        return "0"
+    return "".join(part for part in unicodedata.normalize("NFD", character) if unicodedata.category(part) != "Mn")
+
+
+@cache
+def _multipliers(count: int) -> np.ndarray:
+    """A column of odd numbers. Multiplying by one permutes the 64-bit integers."""
+    return np.array([[xxh3_64_intdigest(f"minhash {index}") | 1] for index in range(count)], np.uint64)

@@ -1,0 +1,44 @@
+"""The stages of a deduplication: sort each shard's keys, match each range of keys, then cluster or edit."""
+
+import math
+from pathlib import Path
+
+from data_pipeline.dedup import clusters, lines, matches
+from fineweb_ablate.stages.data import ROWS
+from fineweb_ablate.tasks import Counts, Output, Stage
+
+# Every range reads from every shard, so there are far fewer ranges than shards.
+SHARDS_PER_RANGE = 8
+MOST_RANGES = 32
+
+
+def count_ranges(shards: int) -> int:
+    return min(math.ceil(shards / SHARDS_PER_RANGE), MOST_RANGES)
+
+
+def duplicates_file(shard: int) -> str:
+    return f"shard-{shard}.parquet"
+
+
+def sort_keys(out: Output, documents: Path, keys: Path, mask: Path, per_snapshot: bool) -> Counts:
+    matches.sort_keys(documents / ROWS, keys / ROWS, mask / ROWS, per_snapshot, out.folder)
+    return {}
+
+
+def match(out: Output, shards: list[Path], part: int, parts: int) -> Counts:
+    return {"matches": matches.find_matches(shards, part, parts, out.folder)}
+
+
+def cluster(out: Output, documents: list[Path], ranges: list[Path]) -> Counts:
+    outs = [out / duplicates_file(shard) for shard in range(len(documents))]
+    return {"duplicates": clusters.write_clusters([entry / ROWS for entry in documents], ranges, outs)}
+
+
+def remove_lines(out: Output, texts: Path, ranges: list[Path], shard: int, span: int) -> Counts:
+    return {"lines_removed": lines.remove_matched_lines(texts / ROWS, shard, ranges, span, out / ROWS)}
+
+
+SORT = Stage("sort", 1, sort_keys)
+MATCH = Stage("match", 1, match)
+CLUSTER = Stage("dedup", 1, cluster)
+REMOVE_LINES = Stage("dedup_lines", 1, remove_lines)

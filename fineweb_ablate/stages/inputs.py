@@ -1,0 +1,90 @@
+"""The input files that a source names."""
+
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from data_pipeline.sources.files import find_files
+from data_pipeline.sources.listings import list_data_set, list_snapshot, sample_files
+from fineweb_ablate.config.source import SourceConfig
+from fineweb_ablate.digests import file_digests
+from fineweb_ablate.store import Entry, key_of
+
+LISTING_FILE = "listing.json"
+LISTING_VERSION = 1
+
+
+class InputFile(NamedTuple):
+    """`location` is a local path or a URL. `identity` changes when the content does."""
+
+    identity: str
+    location: Path | str
+
+    @property
+    def name(self) -> str:
+        return self.location.name if isinstance(self.location, Path) else Path(urlsplit(self.location).path).name
+
+
+class Inputs(NamedTuple):
+    format: str
+    files: list[InputFile]
+    # Known only where we drew the sample ourselves.
+    share_sampled: float | None = None
+
+
+def find_inputs(source: SourceConfig, store: Path) -> Inputs:
+    path = str(source.path).removeprefix("file://")
+    if source.format == "commoncrawl":
+        return _from_common_crawl(path.rstrip("/"), source, store)
+    if source.format == "hub":
+        return _from_hub(path, source, store)
+    if "://" not in path:
+        return Inputs(source.format, _local(find_files(path, source.format, store), store))
+    from data_pipeline.sources.remote import find_remote_files
+
+    versions = find_remote_files(path, source.format)
+    return Inputs(source.format, [InputFile(key_of([url, version]), url) for url, version in versions.items()])
+
+
+def _local(paths: list[Path], store: Path) -> list[InputFile]:
+    return list(map(InputFile, file_digests(paths, store), paths))
+
+
+def _from_common_crawl(root: str, source: SourceConfig, store: Path) -> Inputs:
+    """A published file never changes, so its path identifies it on any mirror."""
+    files, listed = [], 0
+    for snapshot in source.snapshots:
+        paths = _listed_once(store, list_snapshot, {"root": root, "snapshot": snapshot, "kind": source.kind})
+        listed += len(paths)
+        files += [InputFile(path, f"{root}/{path}") for path in sample_files(paths, source.files, source.sample_seed)]
+    return Inputs(source.kind, files, len(files) / listed)
+
+
+def _from_hub(path: str, source: SourceConfig, store: Path) -> Inputs:
+    settings = {"name": source.name, "split": source.split, "revision": source.revision}
+    folder = Path(path).expanduser().absolute()
+    if folder.is_dir():
+        file_format, listed = list_data_set(str(folder), source.name, source.split, None)
+    else:
+        file_format, listed = _listed_once(store, list_data_set, {"path": path, **settings})
+    chosen = sample_files([name.removeprefix(f"{folder}/") for name in listed], source.files, source.sample_seed)
+    files = (
+        _local([folder / name for name in chosen], store) if folder.is_dir() else list(map(InputFile, chosen, chosen))
+    )
+    return Inputs(file_format, files, len(chosen) / len(listed))
+
+
+def _listed_once(store: Path, list_files: Callable[..., Any], settings: dict[str, Any]) -> Any:
+    """Kept in the store, so that later commands need no network and a data set stays at one commit."""
+    description = {"stage": "listing", "version": LISTING_VERSION, "settings": settings, "identity": {}, "inputs": {}}
+
+    def write(folder: Path) -> dict[str, Any]:
+        (folder / LISTING_FILE).write_text(json.dumps(list_files(**settings)))
+        return {}
+
+    entry = Entry(store, "listing", key_of(description))
+    if not entry.is_complete():
+        entry.build(description, write)
+    return json.loads((entry.path / LISTING_FILE).read_bytes())
