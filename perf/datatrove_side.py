@@ -1,0 +1,90 @@
+"""The same work in datatrove, with forked workers, one task each, and no compression."""
+
+import json
+import sys
+from pathlib import Path
+
+from datatrove.executor import LocalPipelineExecutor
+from datatrove.pipeline import filters
+from datatrove.pipeline.dedup import minhash
+from datatrove.pipeline.extractors import Trafilatura
+from datatrove.pipeline.formatters import PIIFormatter
+from datatrove.pipeline.readers import JsonlReader, WarcReader
+from datatrove.pipeline.tokens import DocumentTokenizer
+from datatrove.pipeline.writers import JsonlWriter
+from datatrove.utils.word_tokenizers import load_word_tokenizer
+from tldextract import TLDExtract
+
+
+def run(steps: list, folder: Path, tasks: int = 0) -> None:
+    tasks = tasks or JOB["workers"]
+    LocalPipelineExecutor(steps, tasks, min(tasks, JOB["workers"]), str(folder / "logs"), start_method="fork").run()
+
+
+def writer(folder: Path) -> JsonlWriter:
+    return JsonlWriter(str(folder / "documents"), compression=None)
+
+
+def reader(folder: Path) -> JsonlReader:
+    return JsonlReader(str(folder / "documents"))
+
+
+def rule_sets(short_lines: float = 0.67) -> list:
+    return [
+        filters.GopherRepetitionFilter(),
+        filters.GopherQualityFilter(),
+        filters.C4QualityFilter(filter_no_terminal_punct=False),
+        filters.FineWebQualityFilter(short_line_thr=short_lines),
+    ]
+
+
+def english_pages() -> list:
+    urls, language = filters.URLFilter(), filters.LanguageFilter(languages="en")
+    # The same language model and suffix list as ours, with no download.
+    urls.tldextractor = TLDExtract(suffix_list_urls=(), cache_dir=None)
+    language.model.MODEL_URL = JOB["language_model"]
+    return [WarcReader(JOB["input"]), urls, Trafilatura(timeout=20, deduplicate=False), language]
+
+
+def deduplicate(source: JsonlReader, then: list, folder: Path) -> None:
+    config = minhash.MinhashConfig()
+    signatures, buckets, removed = (str(folder / name) for name in ("signatures", "buckets", "removed"))
+    run([source, minhash.MinhashDedupSignature(signatures, config)], folder / "1")
+    run([minhash.MinhashDedupBuckets(signatures, buckets, config=config)], folder / "2", config.num_buckets)
+    run([minhash.MinhashDedupCluster(buckets, removed, config)], folder / "3", 1)
+    run([source, minhash.MinhashDedupFilter(removed), *then], folder / "4")
+
+
+def to_tokens(steps: list, folder: Path) -> int:
+    run([*steps, writer(folder)], folder)
+    tokens = DocumentTokenizer(
+        str(folder / "tokens"), JOB["tokenizer"], eos_token="<|endoftext|>", shuffle_documents=False
+    )
+    deduplicate(reader(folder), [PIIFormatter(), tokens], folder)
+    # The index holds eight bytes for each document.
+    return sum(index.stat().st_size // 8 for index in (folder / "tokens").glob("*.index"))
+
+
+def documents_kept(work: str, out: Path) -> int:
+    if work == "prepare":
+        _, urls, _, language = english_pages()
+        urls.download_data()
+        return len(language.model.model.labels)
+    if work == "recipe":
+        return to_tokens([*english_pages(), *rule_sets()], out)
+    if work == "sweep":
+        run([*english_pages(), writer(out)], out)
+        return sum(to_tokens([reader(out), *rule_sets(limit)], out / str(limit)) for limit in JOB["thresholds"])
+    if work == "rules":
+        run([JsonlReader(JOB["input"]), *rule_sets(), writer(out)], out)
+    else:
+        deduplicate(JsonlReader(JOB["input"]), [writer(out)], out)
+    return sum(path.read_bytes().count(b"\n") for path in (out / "documents").iterdir())
+
+
+if __name__ == "__main__":
+    JOB = json.loads(sys.argv[1])
+    # Like ours, its spaCy loads without torch. Loaded before the forks, it loads once for all stages.
+    sys.modules["torch"] = None
+    load_word_tokenizer("eng").word_tokenize("Ready.")
+    print(json.dumps({"documents": documents_kept(JOB["work"], Path(JOB["out"]))}))
