@@ -1,4 +1,4 @@
-"""Where documents come from. docs/data.md explains each key."""
+"""Where documents come from. docs/sources.md explains each key."""
 
 import re
 from dataclasses import dataclass, fields
