@@ -58,6 +58,18 @@ def test_export_holds_the_edited_survivors_for_any_worker_count(folder, articles
     assert (tables[0].url == "https://site.example/" + tables[0].id).all()
 
 
+def test_deleted_and_cut_intermediate_files_are_rebuilt(folder):
+    command = ["export", "experiment.variants.clean.steps=[words,minhash,pii]", *SOURCE]
+    ablate(*command, "out=before", cwd=folder)
+    for path in list(folder.glob("workdir/store/*/*/*")):
+        if path.suffix == ".parquet":
+            path.write_bytes(path.read_bytes()[:-1])
+        elif path.suffix in (".npy", ".bin"):
+            path.unlink()
+    assert "Computing it again" in ablate(*command, "out=after", cwd=folder).stderr
+    pd.testing.assert_frame_equal(*(pd.read_parquet(folder / name) for name in ("before", "after")))
+
+
 def test_export_replaces_nothing_of_the_users(folder):
     assert "neither empty nor" in ablate("export", "variant=raw", *SOURCE, "out=crawl", cwd=folder, status=2).stderr
 
