@@ -12,6 +12,10 @@ def trafilatura_text(html: str) -> str:
     """The main content, with FineWeb's settings."""
     from trafilatura import extract
 
+    from data_pipeline.fast_xpath import forget_page, speed_up_trafilatura
+
+    speed_up_trafilatura()
+    forget_page()
     # FineWeb also set deduplicate=True, which makes a page's text depend on the pages before it.
     return extract(html, favor_precision=True, include_comments=False, deduplicate=False) or ""
 

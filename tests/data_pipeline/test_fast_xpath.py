@@ -1,0 +1,67 @@
+import re
+import runpy
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from lxml import html
+from lxml.etree import XPath
+from trafilatura import xpaths
+
+from data_pipeline.extractors import trafilatura_text
+from data_pipeline.fast_xpath import faster
+from data_pipeline.sources.records import Record
+from data_pipeline.sources.warc import read_warc
+
+STOCK = {name: value for name, value in runpy.run_path(xpaths.__file__).items() if isinstance(value, list)}
+PAIRS = [(query, fast) for queries in STOCK.values() for query in queries if (fast := faster(query)) is not query]
+TAGS = ["div", "div", "section", "span", "p", "ul", "a", "article", "h1", "h2"]
+
+
+@st.composite
+def tree_for(draw, query):
+    """Its attributes and their values are those that the query speaks of, in any order and letter case."""
+    literals = " ".join(re.findall(r"'([^']*)'", query.path))
+    word = st.sampled_from(["", " ", *re.findall(r"[\w:-]+", literals)])
+    value = st.lists(word | word.map(str.title), max_size=2).map("".join)
+    attributes = st.dictionaries(st.sampled_from(["href", *re.findall(r"@([\w-]+)", query.path)]), value, max_size=3)
+    elements = [html.Element("body")]
+    for tag, own in draw(st.lists(st.tuples(st.sampled_from(TAGS), attributes), max_size=8)):
+        draw(st.sampled_from(elements)).append(element := html.Element(tag))
+        element.attrib.update(own.items())
+        elements.append(element)
+    return elements[0]
+
+
+@settings(max_examples=600)
+@given(st.data())
+def test_stand_ins_find_what_libxml2_finds(data):
+    query, fast = data.draw(st.sampled_from(PAIRS))
+    tree = data.draw(tree_for(query))
+    assert fast(tree) == query(tree)
+
+
+def test_the_slowest_expressions_have_stand_ins():
+    assert {*STOCK["OVERALL_DISCARD_XPATH"], *STOCK["RAW_TREE_PRUNE_XPATH"]} <= dict(PAIRS).keys()
+
+
+@pytest.mark.parametrize("path", [".//*[.//h1]", ".//*[@id|@class='a']", ".//*[@id!='a']", ".//*[@id]|.//p", ".//*[1]"])
+def test_other_forms_are_left_alone(path):
+    assert faster(query := XPath(path)) is query
+
+
+@pytest.mark.parametrize("files", ["pages-00000.*", pytest.param("*", marks=pytest.mark.slow)])
+def test_real_pages_give_stock_trafilaturas_text(shared, files):
+    records = (record for path in (shared / "pages").glob(files) for record in read_warc(path))
+    pages = [record.content for record in records if isinstance(record, Record)]
+    texts = list(map(trafilatura_text, pages))
+    patched = {name: list(getattr(xpaths, name)) for name in STOCK}
+    assert not any(isinstance(query, XPath) for query in patched["OVERALL_DISCARD_XPATH"])
+    try:
+        for name, queries in STOCK.items():
+            getattr(xpaths, name)[:] = queries
+        assert list(map(trafilatura_text, pages)) == texts
+    finally:
+        for name, queries in patched.items():
+            getattr(xpaths, name)[:] = queries
+    assert sum(map(bool, texts)) > 200
