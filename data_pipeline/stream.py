@@ -1,6 +1,8 @@
 """A run's token stream: a seeded sample of a variant's documents, joined by the end-of-text token."""
 
 import hashlib
+import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -20,7 +22,7 @@ class TokenShard(NamedTuple):
     lengths: Path
 
 
-def write_stream(shards: Sequence[TokenShard], seed: int, length: int, end_of_text: int, dtype: str, out: Path) -> str:
+def write_stream(shards: Sequence[TokenShard], seed: str, length: int, end_of_text: int, dtype: str, out: Path) -> str:
     """Write `length` tokens and return their SHA-256.
 
     Documents come in the order of a hash of (seed, id), so two variants under one seed share most of their
@@ -49,7 +51,21 @@ def write_stream(shards: Sequence[TokenShard], seed: int, length: int, end_of_te
                     document = np.append(tokens[ends[row] - lengths[row] : ends[row]], end_of_text).astype(dtype)
                     file.seek(position * tokens.itemsize)
                     file.write(document[: length - position].tobytes())
-    with out.open("rb") as written:
+    return _fingerprint(out)
+
+
+def join_streams(streams: Sequence[Path], dtype: str, out: Path) -> str:
+    """Each stream starts over the last token of the one before, which is only a target. Returns the SHA-256."""
+    with out.open("wb") as file:
+        for stream in streams:
+            file.seek(-np.dtype(dtype).itemsize if file.tell() else 0, os.SEEK_CUR)
+            with stream.open("rb") as part:
+                shutil.copyfileobj(part, file)
+    return _fingerprint(out)
+
+
+def _fingerprint(stream: Path) -> str:
+    with stream.open("rb") as written:
         return hashlib.file_digest(written, "sha256").hexdigest()
 
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import os
+import signal
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout
@@ -24,6 +25,10 @@ EXAMPLES = """examples:
   fineweb-ablate run experiment=demo
   fineweb-ablate data variant=fineweb source=warc source.path=crawl/ rules.short_lines.max=0.5
   fineweb-ablate run --config-dir conf experiment=mine json=true"""
+
+
+class Terminated(KeyboardInterrupt):
+    """SIGTERM ends a command as Ctrl-C does."""
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -51,9 +56,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (*USER_ERRORS, *FAILURES) as error:
         print(f"Error: {error}", *getattr(error, "__notes__", ()), sep="\n", file=sys.stderr)
         return 2 if isinstance(error, USER_ERRORS) else 1
-    except KeyboardInterrupt:
+    except KeyboardInterrupt as interruption:
         print("Interrupted. Finished work is stored: run the command again to go on.", file=sys.stderr)
-        return 130
+        return 128 + (signal.SIGTERM if isinstance(interruption, Terminated) else signal.SIGINT)
     return 0
 
 
@@ -62,7 +67,8 @@ def _dispatch(arguments: argparse.Namespace) -> None:
     from fineweb_ablate.config.compose import for_each_job
     from fineweb_ablate.experiment import Experiment
     from fineweb_ablate.report.terminal import show
-    from fineweb_ablate.worker import stop_workers
+    from fineweb_ablate.worker import signal_workers, stop_workers
+    from training.signals import on_signals
 
     outputs: list[dict] = []
 
@@ -72,11 +78,18 @@ def _dispatch(arguments: argparse.Namespace) -> None:
         if experiment.config.json:
             outputs.append(outcome.json)
 
+    def receive(number: int) -> None:
+        if number == signal.SIGTERM:
+            # A second one must not cut short the wait for the save.
+            signal.signal(number, lambda *_: None)
+            raise Terminated
+        signal_workers(number)
+
     if arguments.cfg:
         flags = ["--cfg", arguments.cfg, *(["--resolve"] if arguments.resolve else [])]
         for_each_job(job, arguments.overrides, arguments.config_dir, hydra_flags=flags)
         return
-    with _stdout_reserved() as stdout:
+    with _stdout_reserved() as stdout, on_signals(receive):
         try:
             for_each_job(job, arguments.overrides, arguments.config_dir, arguments.multirun)
         finally:

@@ -14,9 +14,11 @@ from fineweb_ablate.funnel import read_problems
 from fineweb_ablate.pipeline import Pipeline
 from fineweb_ablate.report import notes, terminal
 from fineweb_ablate.results import SIGNS, collect
-from fineweb_ablate.stages.evaluate import eval_model_task, find_model
+from fineweb_ablate.stages.evaluate import eval_model_task
 from fineweb_ablate.stages.graph import Graph
-from fineweb_ablate.stages.train import checkpoint_name
+from fineweb_ablate.stages.pretrained import find_model
+from fineweb_ablate.stages.train import FIGURES
+from training.config import export_name
 
 
 class Outcome(NamedTuple):
@@ -40,15 +42,15 @@ def train(pipeline: Pipeline) -> Outcome:
     graph, rows = pipeline.graph, []
     for run in pipeline.train():
         entry = graph.entry(graph.train(run))
-        checkpoint = str(entry.path / checkpoint_name(graph.config.scale.train.steps))
-        rows.append({**run._asdict(), "final_loss": entry.counts["final_loss"], "checkpoint": checkpoint})
+        checkpoint = str(entry.path / export_name(graph.config.scale.train.steps))
+        rows.append(run._asdict() | {key: entry.counts[key] for key in FIGURES} | {"checkpoint": checkpoint})
     return Outcome({"runs": rows}, [terminal.records(rows)], notes.on_training(graph.experiment, pipeline.funnels()))
 
 
 def evaluate(pipeline: Pipeline) -> Outcome:
     graph = pipeline.graph
     if graph.config.eval.checkpoint:
-        model = find_model(graph.config.eval.checkpoint, graph.store)
+        model = find_model("eval.checkpoint", graph.config.eval.checkpoint, graph.store)
         pipeline.executor.ensure(graph.items.values())
         task = eval_model_task(model, graph.item_entries, graph.config)
         pipeline.executor.ensure([task])
@@ -83,6 +85,8 @@ def export(pipeline: Pipeline) -> Outcome:
     variants, out = pipeline.experiment.selected_variants, pipeline.config.out
     if out is None or len(variants) > 1:
         raise UserError("export writes one variant to a folder: give variant=NAME and out=DIR.")
+    if variants[0] in pipeline.experiment.mixtures:
+        raise UserError(f"{variants[0]} is a mixture, which only a run samples. Export each variant that it mixes.")
     out = out.expanduser().absolute()
     check_destination(out)
     shards = pipeline.graph.variant(variants[0]).shards

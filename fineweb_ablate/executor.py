@@ -10,6 +10,7 @@ from fineweb_ablate.config.schema import ExecutorConfig
 from fineweb_ablate.errors import StageFailed
 from fineweb_ablate.progress import BatchProgress, console
 from fineweb_ablate.stages.devices import choose_device
+from fineweb_ablate.stages.train import TRAIN
 from fineweb_ablate.tasks import Task
 from fineweb_ablate.worker import run_job, worker_pool
 
@@ -49,7 +50,8 @@ class LocalExecutor:
     def _run(self, batch: Sequence[Task]) -> None:
         """After a failure nothing new starts, and what is running may finish and be stored."""
         on_gpu = any(task.stage.uses_accelerator for task in batch) and choose_device(self.config.device) == "cuda"
-        slots = 1 if on_gpu else self.workers
+        ranks = self.config.gpus if any(task.stage is TRAIN for task in batch) else 1
+        slots = 1 if on_gpu else max(1, self.workers // ranks)
         waiting, done = list(reversed(batch)), 0
         running: dict[Future[bool], Task] = {}
         failure: BaseException | None = None

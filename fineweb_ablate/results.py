@@ -1,6 +1,5 @@
 """An experiment's scores and verdicts, as far as the store holds them."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from statistics import fmean
@@ -10,8 +9,9 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment import Experiment
 from fineweb_ablate.funnel import Funnel, read_funnel
 from fineweb_ablate.stages.graph import Graph, Run
-from fineweb_ablate.stages.train import LOG
+from fineweb_ablate.stages.train import read_log
 from fineweb_ablate.verdicts import decide
+from training.config import LOG
 
 CHECKPOINTS_AVERAGED = 3
 SIGNS = {"bits_per_byte": -1, "aggregate": 1}
@@ -48,7 +48,7 @@ class Results:
         return {
             variant: {metric: fmean(run.score(metric) for run in runs) for metric in SIGNS}
             | {f"last_{metric}": fmean(run.last(metric) for run in runs) for metric in SIGNS}
-            for variant in self.experiment.recipes
+            for variant in self.experiment.variants
             if (runs := self.runs_of(variant))
         }
 
@@ -56,11 +56,10 @@ class Results:
 def collect(graph: Graph) -> Results:
     """Reads every variant even when one is selected, so that narrowing does not change an interval."""
     experiment = graph.experiment
-    selected, variants = experiment.selected_variants, list(experiment.recipes)
-    funnels = {
-        name: read_funnel(graph, name) for name in variants if graph.is_stored(*graph.variant(name).funnel_tasks)
-    }
-    runs = {run: _read_run(graph, run) for run in graph.runs(variants)}
+    selected = experiment.selected_variants
+    stored = [name for name in experiment.recipes if graph.is_stored(*graph.variant(name).funnel_tasks)]
+    funnels = {name: read_funnel(graph, name) for name in stored}
+    runs = {run: _read_run(graph, run) for run in graph.runs(experiment.variants)}
     finished = [result for result in runs.values() if result]
     if not finished:
         raise UserError(
@@ -77,8 +76,8 @@ def _read_run(graph: Graph, run: Run) -> RunResult | None:
     evals = graph.evals(run)
     if not graph.is_stored(*evals.values()):
         return None
-    log = graph.entry(graph.train(run)).path / LOG
-    losses = [json.loads(line)["loss"] for line in log.read_text().split("\n")[:-1]] if log.exists() else []
+    trained = graph.entry(graph.train(run)).path
+    losses = [step["loss"] for step in read_log(trained)] if (trained / LOG).exists() else []
     return RunResult(run, {step: graph.entry(task).counts for step, task in evals.items()}, losses)
 
 
@@ -88,7 +87,9 @@ def _judge(graph: Graph, runs: list[RunResult]) -> dict[str, dict[str, Any]]:
     settings, references = graph.config.experiment, graph.experiment.references
     if not references:
         return {}
-    removed = {name: _tokens_removed(graph, name, reference) for name, reference in references.items()}
+    # A mixture has no supply of its own to compare.
+    unmixed = (pair for pair in references.items() if graph.experiment.mixtures.keys().isdisjoint(pair))
+    removed = {name: _tokens_removed(graph, name, reference) for name, reference in unmixed}
     limit, sign = settings.max_tokens_removed, SIGNS[settings.metric]
     if limit is not None and any(removed.get(result.run.variant, 0) is None for result in runs):
         raise UserError("experiment.max_tokens_removed needs token counts that the store lacks. Run `data` first.")
@@ -102,7 +103,7 @@ def _judge(graph: Graph, runs: list[RunResult]) -> dict[str, dict[str, Any]]:
         unchanged=[name for name, reference in references.items() if _same_data(graph, name, reference)],
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
-    return {name: rows[name] | {"tokens_removed": removed[name]} for name in references}
+    return {name: rows[name] | {"tokens_removed": removed.get(name)} for name in references}
 
 
 def _tokens_removed(graph: Graph, variant: str, reference: str) -> float | None:

@@ -39,6 +39,11 @@ class Entry:
     def progress_file(self) -> Path:
         return self._scratch("progress")
 
+    @property
+    def unfinished(self) -> Path:
+        """Where a resumable entry grows. It outlives a failure."""
+        return self.store / "unfinished" / f"{self.stage}-{self.key}"
+
     def manifest(self) -> dict[str, Any] | None:
         try:
             manifest = json.loads((self.path / MANIFEST).read_bytes())
@@ -59,15 +64,16 @@ class Entry:
         manifest = self.manifest()
         return manifest is not None and manifest["files"].items() <= _file_sizes(self.path).items()
 
-    def build(self, description: dict[str, Any], write: Callable[[Path], dict[str, Any]]) -> bool:
+    def build(self, description: dict[str, Any], write: Callable[[Path], dict[str, Any]], resume: bool = False) -> bool:
         """Fill the entry with `write`, which returns its counts. False if another process got there first."""
         # The system releases the lock when its holder dies.
         with FileLock(self._scratch("lock")):
             if self.is_complete():
                 return False
-            partial = self._scratch("partial")
-            shutil.rmtree(partial, ignore_errors=True)
-            partial.mkdir()
+            shutil.rmtree(self._scratch("partial"), ignore_errors=True)
+            partial = self.unfinished / "files" if resume else self._scratch("partial")
+            partial.mkdir(parents=True, exist_ok=True)
+            (partial / MANIFEST).unlink(missing_ok=True)
             try:
                 counts = write(partial)
                 manifest = {
@@ -81,8 +87,9 @@ class Entry:
                 shutil.rmtree(self.path, ignore_errors=True)
                 self.path.parent.mkdir(exist_ok=True)
                 partial.rename(self.path)
+                shutil.rmtree(self.unfinished, ignore_errors=True)
             finally:
-                shutil.rmtree(partial, ignore_errors=True)
+                shutil.rmtree(self._scratch("partial"), ignore_errors=True)
                 self.progress_file.unlink(missing_ok=True)
         return True
 

@@ -14,10 +14,15 @@ Counts = dict[str, Any]
 
 @dataclass(frozen=True)
 class Output:
-    """Where a stage function writes, and how it says what it is doing."""
+    """Where a stage function writes. A resumable one may keep state in `resume_folder`, and must heed `signals`."""
 
     folder: Path
-    report_progress: Callable[[str], None]
+    progress_file: Path
+    resume_folder: Path
+    signals: set[int]
+
+    def report_progress(self, text: str) -> None:
+        self.progress_file.write_text(text)
 
     def __truediv__(self, name: str) -> Path:
         return self.folder / name
@@ -31,6 +36,7 @@ class Stage:
     version: int
     function: Callable[..., Counts]
     uses_accelerator: bool = False
+    resumable: bool = False
 
 
 @dataclass(frozen=True, eq=False)

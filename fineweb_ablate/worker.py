@@ -6,9 +6,11 @@ import os
 import signal
 import threading
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
 from pathlib import Path
 
 from fineweb_ablate.tasks import Job, Output
+from training.signals import on_signals
 
 _pools: dict[tuple[int, int], ProcessPoolExecutor] = {}
 
@@ -23,11 +25,16 @@ def worker_pool(workers: int, threads: int) -> ProcessPoolExecutor:
 
 
 def stop_workers(at_once: bool = False) -> None:
-    """`at_once` loses only the running tasks: the store holds nothing half-written."""
-    for worker in multiprocessing.active_children() if at_once else ():
-        worker.terminate()
+    """`at_once` has training save, and loses other running tasks. The store holds nothing half-written."""
+    if at_once:
+        signal_workers(signal.SIGTERM)
     while _pools:
         _pools.popitem()[1].shutdown(cancel_futures=True)
+
+
+def signal_workers(number: int) -> None:
+    for worker in multiprocessing.active_children():
+        os.kill(worker.pid, number)  # type: ignore[arg-type]
 
 
 def _environment(threads: int) -> dict[str, str]:
@@ -45,7 +52,8 @@ def _environment(threads: int) -> dict[str, str]:
 
 def _start_worker() -> None:
     """Leave Ctrl-C to the parent, and die with the parent, however it ends."""
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, signal.SIGUSR1):
+        signal.signal(number, signal.SIG_IGN)
     # The default of 700 spends much of a large library's import on collecting nothing.
     gc.set_threshold(50_000)
 
@@ -59,11 +67,19 @@ def _start_worker() -> None:
 
 def run_job(job: Job) -> bool:
     """Fill the job's entry. False if another process had done so."""
-
-    def report_progress(text: str) -> None:
-        job.entry.progress_file.write_text(text)
+    entry, handlers = job.entry, ExitStack()
+    signals: set[int] = set()
 
     def write(folder: Path) -> dict:
-        return job.stage.function(Output(folder, report_progress), **job.arguments)
+        if job.stage.resumable:
+            handlers.enter_context(on_signals(signals.add))
+        out = Output(folder, entry.progress_file, entry.unfinished / "checkpoints", signals)
+        return job.stage.function(out, **job.arguments)
 
-    return job.entry.build(job.description, write)
+    try:
+        with handlers:
+            return entry.build(job.description, write, job.stage.resumable)
+    finally:
+        # The stage only put the end off. The pool is being torn down, and its queues may never answer.
+        if signal.SIGTERM in signals:
+            os._exit(128 + signal.SIGTERM)

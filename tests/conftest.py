@@ -33,10 +33,10 @@ def articles():
 @pytest.fixture(scope="session")
 def small_tokenizer(tmp_path_factory):
     """GPT-2's first 512 tokens."""
-    from data_pipeline.tokens import cut_gpt2_tokenizer
+    from data_pipeline.tokenizer import cut_gpt2_tokenizer
     from fineweb_ablate.assets import fetch
 
-    path = tmp_path_factory.mktemp("tokenizer") / "tokenizer.json"
+    path = tmp_path_factory.mktemp("tokenizer")
     cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 512, path)
     return path
 

@@ -5,7 +5,9 @@ import math
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
 
+from training import TrainingError
 from training.config import ModelConfig
+from training.loss import ChunkLoss, OutputLoss, chunk_loss
 
 INITIAL_STD = 0.02
 
@@ -28,6 +30,7 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
             tie_word_embeddings=True,
             bos_token_id=end_of_text,
             eos_token_id=end_of_text,
+            attn_implementation="sdpa",
         )
     )
     # As in nanotron, the projections that write to the residual stream start smaller in a deeper model.
@@ -36,3 +39,41 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
             if name.endswith(("o_proj.weight", "down_proj.weight")):
                 weight.div_(math.sqrt(2 * config.layers))
     return model
+
+
+def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
+    llama, report = LlamaForCausalLM.from_pretrained(
+        checkpoint,
+        revision=revision,
+        dtype=torch.float32,
+        attn_implementation="sdpa",
+        attention_dropout=0.0,
+        output_loading_info=True,
+    )
+    # transformers only warns, and leaves such weights random.
+    if report["missing_keys"]:
+        raise TrainingError(f"{checkpoint} lacks weights, such as {min(report['missing_keys'])}.")
+    return llama
+
+
+class NextTokenLoss(torch.nn.Module):
+    """A Llama's summed loss on rows of tokens.
+
+    It calls the blocks itself: transformers' own forward makes the host wait for the device to build a mask that
+    causal attention does not need. The loss is inside `forward`, where FSDP has gathered the output layer.
+    """
+
+    def __init__(self, llama: LlamaForCausalLM, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.llama, self.dtype = llama, dtype
+        self.chunk_loss: ChunkLoss = chunk_loss
+
+    def forward(self, rows: torch.Tensor) -> torch.Tensor:
+        decoder, inputs, targets = self.llama.model, rows[:, :-1], rows[:, 1:]
+        with torch.autocast(rows.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
+            hidden = decoder.embed_tokens(inputs).to(self.dtype)
+            rotations = decoder.rotary_emb(hidden, torch.arange(inputs.shape[1], device=rows.device)[None])
+            for block in decoder.layers:
+                hidden = block(hidden, position_embeddings=rotations)
+            hidden = decoder.norm(hidden).to(self.dtype)
+        return OutputLoss.apply(hidden.flatten(0, 1), self.llama.lm_head.weight, targets.flatten(), self.chunk_loss)

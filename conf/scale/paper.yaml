@@ -11,9 +11,19 @@ train:
   batch_size: 1024
   learning_rate: 3.0e-4
   warmup_steps: 500
+  schedule: cosine
+  decay_share: 0.2
   final_learning_rate_share: 0.1
   weight_decay: 0.1
   gradient_clip: 1.0
   checkpoint_every: 1000
   precision: bf16
-micro_batch_size: 4
+runtime:
+  micro_batch_size: 4
+  parallelism: fsdp
+  activation_checkpointing: false
+  compile: auto
+  save_minutes: 15
+  peak_tflops: null
+tokenizer: gpt2
+start_from: null

@@ -13,6 +13,8 @@ TEXT_KEYS = {
     "source.name",
     "source.split",
     "source.revision",
+    "scale.tokenizer",
+    "scale.start_from",
     "eval.data",
     "eval.checkpoint",
 }

@@ -8,15 +8,17 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import ConfigDict, Field, FiniteFloat, PositiveInt, TypeAdapter, ValidationError
 
-from data_pipeline.tokens import BYTE_TOKENS
+from data_pipeline.tokenizer import BYTE_TOKENS
 from eval.benchmarks import TASKS
 from fineweb_ablate.config.source import Share, SourceConfig
 from fineweb_ablate.errors import UserError
-from training.config import ModelConfig, TrainConfig
+from training.config import ModelConfig, RuntimeConfig, TrainConfig
 
 T = TypeVar("T")
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Weight = Annotated[FiniteFloat, Field(gt=0)]
 
+GPT2 = "gpt2"
 GPT2_VOCAB_SIZE = 50_257
 
 
@@ -24,10 +26,12 @@ GPT2_VOCAB_SIZE = 50_257
 class ScaleConfig:
     model: ModelConfig
     train: TrainConfig
-    micro_batch_size: PositiveInt
+    runtime: RuntimeConfig
+    tokenizer: str = GPT2
+    start_from: str | None = None
 
     def __post_init__(self) -> None:
-        if not BYTE_TOKENS < self.model.vocab_size <= GPT2_VOCAB_SIZE:
+        if self.tokenizer == GPT2 and not BYTE_TOKENS < self.model.vocab_size <= GPT2_VOCAB_SIZE:
             raise ValueError(f"model.vocab_size must be from {BYTE_TOKENS + 1} to {GPT2_VOCAB_SIZE}")
 
     def tokens_at(self, step: int) -> int:
@@ -59,6 +63,13 @@ class ExecutorConfig:
     workers: PositiveInt | None
     threads: PositiveInt
     device: Literal["auto", "cpu", "cuda"]
+    gpus: PositiveInt = 1
+    nodes: PositiveInt = 1
+    launcher: Annotated[tuple[str, ...], Field(min_length=1)] = ("srun",)
+
+    def __post_init__(self) -> None:
+        if self.gpus % self.nodes:
+            raise ValueError(f"gpus ({self.gpus}) counts all nodes, so it must be a multiple of nodes ({self.nodes})")
 
 
 @dataclass(frozen=True)
@@ -75,6 +86,7 @@ class VariantConfig:
     without: tuple[str, ...] = ()
     rules: Mapping[str, Any] = field(default_factory=dict)
     against: str | None = None
+    mix: Annotated[Mapping[str, Weight], Field(min_length=1)] | None = None
 
 
 @dataclass(frozen=True)

@@ -29,9 +29,18 @@ def resolve_experiment(
         hint = f" To add that recipe to the experiment: experiment.variants.{only}={{}}" if only in files else ""
         raise UserError(unknown("variant", only, variants) + hint)
 
+    lineages = {name: _lineage(name, variants, files) for name in variants}
+    mixtures = {name: _mixture(name, lineage) for name, lineage in lineages.items() if any(v.mix for v in lineage)}
+    for mixture, shares in mixtures.items():
+        for name in shares:
+            lineages[name] = _lineage(name, {name: None, **variants}, files)
+            if any(variant.mix for variant in lineages[name]):
+                raise UserError(f"Variant {mixture} mixes {name}, which is a mixture itself.")
+
     recipes, references, rules_in_use, notes = {}, {}, set(), []
-    for name in variants:
-        lineage = _lineage(name, variants, files)
+    for name, lineage in lineages.items():
+        if name in mixtures:
+            continue
         try:
             recipes[name], used = _recipe(lineage, config)
         except UserError as error:
@@ -44,8 +53,9 @@ def resolve_experiment(
             for key in overridden_rules
             if any(_changes(variant.rules, key) for variant in lineage)
         ]
+    for name in variants:
         if baseline and name != baseline:
-            own = [variants[name], lineage[-2] if _is_file_of_own_name(variants[name], name, files) else None]
+            own = [variants[name], lineages[name][-2] if _is_file_of_own_name(variants[name], name, files) else None]
             references[name] = next((v.against for v in own if v and v.against), baseline)
             if references[name] == name or references[name] not in variants:
                 raise UserError(f"Variant {name}: against must name another variant, not {references[name]!r}.")
@@ -56,7 +66,15 @@ def resolve_experiment(
     for name in [*undefined, *(key[0] for key in overridden_rules)]:
         if name not in rules_in_use:
             raise UserError(f"rules.{name} would change nothing: no variant here has a step of that name.")
-    return Experiment(config, recipes, references, notes)
+    return Experiment(config, list(variants), recipes, mixtures, references, notes)
+
+
+def _mixture(name: str, lineage: list[VariantConfig]) -> dict[str, float]:
+    """Each ingredient's share of the tokens, largest first."""
+    if any(v.steps or v.without or v.rules or v.source or v.extractor for v in lineage):
+        raise UserError(f"Variant {name} is a mixture, so its steps, rules and source belong in what it mixes.")
+    weights = next(variant.mix for variant in reversed(lineage) if variant.mix)
+    return {key: weights[key] / sum(weights.values()) for key in sorted(weights, key=lambda key: -weights[key])}
 
 
 def _changes(rules: Any, key: list[str]) -> bool:
@@ -77,7 +95,8 @@ def _is_file_of_own_name(variant: VariantConfig | None, name: str, files: Mappin
 def _lineage(name: str, variants: Mapping[str, VariantConfig | None], files: Mapping[str, Path]) -> list[VariantConfig]:
     """The variant and all that it extends, oldest first. The experiment's variants come before recipe files."""
     variant = variants[name] or VariantConfig()
-    if variant.extends is None and variant.steps is None and not (variant.extractor or variant.source or name in files):
+    is_defined = variant.extractor or variant.source or variant.mix or name in files
+    if variant.extends is None and variant.steps is None and not is_defined:
         raise UserError(f"{unknown('variant', name, files)} A new one needs extends or steps. {OWN_FILES_HINT}")
     if variant.extends is None and variant.steps is not None and name in files:
         raise UserError(f"Variant {name} has a recipe's name. Beside its steps, say extends: {name} or extends: raw.")

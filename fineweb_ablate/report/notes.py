@@ -35,12 +35,13 @@ def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
 
 
 def on_training(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
-    budget = experiment.config.scale.tokens
-    return on_data(experiment, funnels) + [
-        f"Variant {name} repeats its data: a run makes {budget / funnel.stream_tokens:.2f} passes over it."
-        for name, funnel in funnels.items()
-        if 0 < funnel.stream_tokens <= budget and experiment.config.experiment.allow_repeats
-    ]
+    notes = on_data(experiment, funnels)
+    for variant in experiment.variants if experiment.config.experiment.allow_repeats else ():
+        for name, tokens in experiment.tokens_from(variant).items():
+            if name in funnels and 0 < (supply := funnels[name].stream_tokens) <= tokens:
+                data = "its data" if name == variant else name
+                notes.append(f"Variant {variant} repeats {data}: a run makes {tokens / supply:.2f} passes over it.")
+    return notes
 
 
 def on_items(graph: Graph) -> list[str]:
@@ -69,11 +70,12 @@ def on_results(graph: Graph, results: Results) -> list[str]:
             "Confirm at a larger scale what you mean to keep."
         )
 
-    def dedups(name: str) -> list[Dedup]:
-        return [step for step in experiment.recipes[name].steps if isinstance(step, Dedup)]
+    def dedups(variant: str) -> set[str]:
+        steps = (step for name in experiment.tokens_from(variant) for step in experiment.recipes[name].steps)
+        return {repr(step) for step in steps if isinstance(step, Dedup)}
 
     for name in results.verdicts:
-        share = graph.variant(name).share_sampled
+        share = min(graph.variant(recipe).share_sampled or 0 for recipe in experiment.tokens_from(name))
         if share != 1 and dedups(name) != dedups(experiment.references[name]):
             seen = f"{100 * share:.2g}% of the source's files" if share else "only these input files"
             notes.append(

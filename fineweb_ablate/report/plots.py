@@ -59,7 +59,7 @@ def _curves(results: Results, curve_of: Callable[[RunResult], Curve], title: str
     """Each variant's mean, in a band from its lowest seed to its highest."""
     axes = Figure(figsize=(3.8, 3.1), layout="constrained").subplots()
     lines, tokens_per_step = {}, results.experiment.config.scale.tokens_at(1)
-    for index, name in enumerate(results.experiment.recipes):
+    for index, name in enumerate(results.experiment.variants):
         if curves := [curve for run in results.runs_of(name) if len((curve := curve_of(run))[0])]:
             tokens, values = (
                 np.array(curves[0][0]) * tokens_per_step,

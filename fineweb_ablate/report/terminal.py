@@ -31,7 +31,7 @@ def funnels(by_variant: Mapping[str, Funnel]) -> Table:
 
 
 def records(rows: Sequence[Mapping[str, Any]]) -> Table:
-    cells = [[f"{value:.4f}" if isinstance(value, float) else str(value) for value in row.values()] for row in rows]
+    cells = [list(map(_cell, row.values())) for row in rows]
     return _table([list(rows[0]), *cells])
 
 
@@ -51,6 +51,12 @@ def results(outcome: Results) -> list[RenderableType]:
         ]
         parts += [f"{name}: {tables.explain(verdict)}" for name, verdict in outcome.verdicts.items()]
     return parts
+
+
+def _cell(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:.4f}" if value < 1000 else f"{value:,.0f}"
+    return tables.NOTHING if value is None else str(value)
 
 
 def _table(rows: tables.Rows, text_columns: int = 1) -> Table:

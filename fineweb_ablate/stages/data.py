@@ -4,15 +4,14 @@ from pathlib import Path
 
 from data_pipeline import operations, tokens
 from data_pipeline.select import Bounds, read_kept, write_mask, write_survivors
-from data_pipeline.stream import TokenShard, write_stream
+from data_pipeline.stream import TokenShard, join_streams, write_stream
 from data_pipeline.tables import DOCUMENTS, read_column
-from fineweb_ablate.assets import fetch
+from data_pipeline.tokenizer import describe
 from fineweb_ablate.calls import Call
 from fineweb_ablate.tasks import Counts, Output, Stage
 
 ROWS = "rows.parquet"
 TOKEN_FILE = "tokens.bin"
-TOKENIZER_FILE = "tokenizer.json"
 
 
 def apply(out: Output, call: Call, documents: Path, texts: Path) -> Counts:
@@ -32,12 +31,8 @@ def pool(out: Output, documents: Path, texts: Path, mask: Path) -> Counts:
     return {"documents": write_survivors(columns, mask / ROWS, out / ROWS)}
 
 
-def cut_tokenizer(out: Output, vocab_size: int) -> Counts:
-    return {"fingerprint": tokens.cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), vocab_size, out / TOKENIZER_FILE)}
-
-
 def tokenize(out: Output, texts: Path, tokenizer: Path) -> Counts:
-    return {"tokens": tokens.tokenize_shard(texts / ROWS, tokenizer / TOKENIZER_FILE, out / TOKEN_FILE, out / ROWS)}
+    return {"tokens": tokens.tokenize_shard(texts / ROWS, tokenizer, out / TOKEN_FILE, out / ROWS)}
 
 
 def supply(out: Output, masks: list[Path], shards: list[Path]) -> Counts:
@@ -49,20 +44,20 @@ def supply(out: Output, masks: list[Path], shards: list[Path]) -> Counts:
 
 
 def stream(
-    out: Output,
-    documents: list[Path],
-    masks: list[Path],
-    shards: list[Path],
-    seed: int,
-    length: int,
-    vocab_size: int,
+    out: Output, documents: list[Path], masks: list[Path], shards: list[Path], tokenizer: Path, seed: str, length: int
 ) -> Counts:
     token_shards = [
         TokenShard(table / ROWS, mask / ROWS, shard / TOKEN_FILE, shard / ROWS)
         for table, mask, shard in zip(documents, masks, shards, strict=True)
     ]
-    dtype = tokens.token_dtype(vocab_size)
-    fingerprint = write_stream(token_shards, seed, length, vocab_size - 1, dtype, out / TOKEN_FILE)
+    facts = describe(tokenizer)
+    fingerprint = write_stream(token_shards, seed, length, facts["end_of_text"], facts["dtype"], out / TOKEN_FILE)
+    return {"fingerprint": fingerprint, "dtype": facts["dtype"]}
+
+
+def mix(out: Output, streams: list[Path], tokenizer: Path) -> Counts:
+    dtype = describe(tokenizer)["dtype"]
+    fingerprint = join_streams([stream / TOKEN_FILE for stream in streams], dtype, out / TOKEN_FILE)
     return {"fingerprint": fingerprint, "dtype": dtype}
 
 
@@ -70,7 +65,7 @@ SIGNALS = Stage("signals", 1, apply)
 EDIT = Stage("edit", 1, apply)
 SELECT = Stage("select", 1, select)
 POOL = Stage("pool", 1, pool)
-TOKENIZER = Stage("tokenizer", 1, cut_tokenizer)
 TOKENS = Stage("tokens", 1, tokenize)
 SUPPLY = Stage("supply", 1, supply)
 STREAM = Stage("stream", 1, stream)
+MIX = Stage("mix", 1, mix)

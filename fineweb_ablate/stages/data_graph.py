@@ -4,13 +4,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from data_pipeline.select import Bounds
-from fineweb_ablate.assets import ASSETS
 from fineweb_ablate.calls import Call
-from fineweb_ablate.config.schema import ScaleConfig
 from fineweb_ablate.recipe import Dedup, Edit, Recipe, Step
 from fineweb_ablate.stages import data, dedup
 from fineweb_ablate.stages.source_graph import Extracts
-from fineweb_ablate.tasks import Stage, Task, library_versions
+from fineweb_ablate.tasks import Stage, Task
 
 
 @dataclass(frozen=True)
@@ -47,14 +45,9 @@ class Shard:
         self.checks.append(Check(name, edit, "characters", Bounds(above=0)))
 
 
-def tokenizer_task(scale: ScaleConfig) -> Task:
-    identity = {"gpt2": ASSETS["gpt2-tokenizer.json"].sha256, "libraries": library_versions("tokenizers")}
-    return Task(data.TOKENIZER, "tokenizer", settings={"vocab_size": scale.model.vocab_size}, identity=identity)
-
-
 class VariantGraph:
-    def __init__(self, name: str, recipe: Recipe, extracts: Extracts, scale: ScaleConfig, store: Path) -> None:
-        self.name, self.scale, self.store = name, scale, store
+    def __init__(self, name: str, recipe: Recipe, extracts: Extracts, tokenizer: Task, store: Path) -> None:
+        self.name, self.tokenizer, self.store = name, tokenizer, store
         self.share_sampled = extracts.share_sampled
         self.shards = [Shard(file, task, task, task) for file, task in extracts.tasks]
         for position, step in enumerate(recipe.steps, 1):
@@ -63,7 +56,6 @@ class VariantGraph:
                 self._keep_only_survivors()
         self._close_masks()
 
-        tokenizer = tokenizer_task(scale)
         tokens = [
             Task(data.TOKENS, self._label("tokens", shard), {"texts": shard.texts, "tokenizer": tokenizer})
             for shard in self.shards
@@ -79,17 +71,13 @@ class VariantGraph:
         masks = [mask for shard in self.shards for mask, _ in shard.masks]
         return [*(shard.extract for shard in self.shards), *masks, self.supply]
 
-    def stream(self, seed: int) -> Task:
+    def stream(self, seed: str, tokens: int) -> Task:
         return Task(
             data.STREAM,
             f"stream {self.name} seed {seed}",
-            inputs={"documents": [shard.documents for shard in self.shards], **self.supply.inputs},
+            {"documents": [s.documents for s in self.shards], **self.supply.inputs, "tokenizer": self.tokenizer},
             # The last input token needs a target after it.
-            settings={
-                "seed": seed,
-                "length": self.scale.tokens + 1,
-                "vocab_size": self.scale.model.vocab_size,
-            },
+            {"seed": seed, "length": tokens + 1},
         )
 
     def _add(self, step: Step) -> None:

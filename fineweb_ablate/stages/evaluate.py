@@ -3,17 +3,17 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from eval.benchmarks import TASK_FILES, TASKS, find_task_file, summarise
 from fineweb_ablate.assets import ASSETS, fetch
 from fineweb_ablate.config.schema import Config
 from fineweb_ablate.digests import file_digests, sha256
-from fineweb_ablate.errors import UserError
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.stages.train import checkpoint_name
+from fineweb_ablate.stages.pretrained import Model
 from fineweb_ablate.store import Entry, key_of
 from fineweb_ablate.tasks import Counts, Output, Stage, Task, library_versions
+from training.config import export_name
 
 ITEMS_FILE = "items.json"
 RESULTS_FILE = "results.jsonl"
@@ -47,7 +47,7 @@ def score_model(out: Output, model: str, revision: str, items: dict[str, Path], 
 
 
 def score_run(out: Output, run: Path, step: int, **context: Any) -> Counts:
-    return score_model(out, str(run / checkpoint_name(step)), "main", **context)
+    return score_model(out, str(run / export_name(step)), "main", **context)
 
 
 ITEMS = Stage("items", 1, render_items)
@@ -81,22 +81,6 @@ def eval_run_task(label: str, run: Task, step: int, items: Mapping[str, Entry], 
     return Task(EVAL_RUN, f"eval {label} step {step}", {"run": run}, {"step": step}, identity, context)
 
 
-class Model(NamedTuple):
-    location: str
-    revision: str
-    identity: str | dict[str, str]
-
-
-def find_model(name: str, store: Path) -> Model:
-    """A folder is known by its files' content, and a model on the hub by its commit."""
-    folder = Path(name).expanduser().absolute()
-    if not folder.is_dir():
-        revision = _hub_commit(name)
-        return Model(name, revision, f"{name}@{revision}")
-    files = sorted(path for path in folder.iterdir() if path.is_file())
-    return Model(str(folder), "main", dict(zip((file.name for file in files), file_digests(files, store), strict=True)))
-
-
 def eval_model_task(model: Model, items: Mapping[str, Entry], config: Config) -> Task:
     identity, context = _scoring(items, config)
     return Task(
@@ -118,14 +102,3 @@ def _scoring(items: Mapping[str, Entry], config: Config) -> tuple[dict[str, Any]
         "device": config.executor.device,
     }
     return identity, context
-
-
-def _hub_commit(model: str) -> str:
-    from huggingface_hub import hf_hub_download
-
-    try:
-        # The hub's cache keeps each file in a folder named for its commit.
-        return Path(hf_hub_download(model, "config.json")).parent.name
-    except Exception as error:  # The hub's client has no common error type.
-        reason = str(error).strip().splitlines()[0]
-        raise UserError(f"eval.checkpoint: {model} is neither a folder nor a model on the hub ({reason})") from error

@@ -4,9 +4,12 @@ from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from fineweb_ablate.experiment import Experiment
-from fineweb_ablate.stages.data_graph import VariantGraph, tokenizer_task
+from fineweb_ablate.stages.data import MIX
+from fineweb_ablate.stages.data_graph import VariantGraph
 from fineweb_ablate.stages.evaluate import eval_run_task, item_tasks
+from fineweb_ablate.stages.pretrained import Model, find_model
 from fineweb_ablate.stages.source_graph import extract_tasks
+from fineweb_ablate.stages.tokenizer import tokenizer_task
 from fineweb_ablate.stages.train import train_task
 from fineweb_ablate.store import Entry
 from fineweb_ablate.tasks import Task
@@ -25,7 +28,7 @@ class Graph:
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment, self.config, self.store = experiment, experiment.config, experiment.config.store
-        self.tokenizer = tokenizer_task(self.config.scale)
+        self.tokenizer = tokenizer_task(self.config.scale, self.store)
         self._extracts = cache(partial(extract_tasks, store=self.store))
         self._variants: dict[str, VariantGraph] = {}
 
@@ -33,8 +36,13 @@ class Graph:
         if name not in self._variants:
             recipe = self.experiment.recipes[name]
             extracts = self._extracts(recipe.source, recipe.extractor)
-            self._variants[name] = VariantGraph(name, recipe, extracts, self.config.scale, self.store)
+            self._variants[name] = VariantGraph(name, recipe, extracts, self.tokenizer, self.store)
         return self._variants[name]
+
+    @cached_property
+    def start(self) -> Model | None:
+        name = self.config.scale.start_from
+        return find_model("scale.start_from", name, self.store) if name else None
 
     @cached_property
     def items(self) -> dict[str, Task]:
@@ -48,10 +56,18 @@ class Graph:
         return [Run(variant, seed) for variant in variants for seed in self.experiment.selected_seeds]
 
     def stream(self, run: Run) -> Task:
-        return self.variant(run.variant).stream(run.seed)
+        # Overlapping ingredients would draw the same documents under one seed. The largest keeps it, for pairing.
+        streams = [
+            self.variant(name).stream(f"{run.seed}.{position}" if position else str(run.seed), tokens)
+            for position, (name, tokens) in enumerate(self.experiment.tokens_from(run.variant).items())
+        ]
+        if len(streams) == 1:
+            return streams[0]
+        return Task(MIX, f"mix {run}", {"streams": streams, "tokenizer": self.tokenizer})
 
     def train(self, run: Run) -> Task:
-        return train_task(str(run), self.entry(self.stream(run)), run.seed, self.config)
+        stream, tokenizer = self.entry(self.stream(run)), self.entry(self.tokenizer)
+        return train_task(str(run), stream, tokenizer, self.start, run.seed, self.config)
 
     def evals(self, run: Run) -> dict[int, Task]:
         train, steps = self.train(run), self.config.scale.train.checkpoint_steps

@@ -1,79 +1,68 @@
 """The stage that trains one run."""
 
 import json
-import time
-from datetime import timedelta
 from importlib.metadata import version
 from pathlib import Path
+from statistics import median
+from typing import Any
 
-import numpy as np
-
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.stages.data import TOKEN_FILE, TOKENIZER_FILE
-from fineweb_ablate.stages.data_graph import tokenizer_task
+from fineweb_ablate.config.schema import Config, ExecutorConfig
+from fineweb_ablate.launch import launch
+from fineweb_ablate.stages.data import TOKEN_FILE
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.store import Entry
+from fineweb_ablate.stages.pretrained import Model
+from fineweb_ablate.store import Entry, key_of
 from fineweb_ablate.tasks import Counts, Output, Stage, Task
-from training.config import ModelConfig, TrainConfig
+from training.config import LOG, RunConfig
 
-LOG = "log.jsonl"
-
-
-def checkpoint_name(step: int) -> str:
-    return f"step-{step}"
+FIGURES = ("final_loss", "tokens_per_second", "mfu", "memory_gb")
 
 
-def train_run(
-    out: Output,
-    model: ModelConfig,
-    train: TrainConfig,
-    seed: int,
-    stream: Entry,
-    tokenizer: Path,
-    micro_batch_size: int,
-    device: str,
-) -> Counts:
-    import torch
+def read_log(run: Path) -> list[dict[str, Any]]:
+    """A line that was cut short is left out."""
+    return [json.loads(line) for line in (run / LOG).read_text().split("\n")[:-1]]
 
-    from training import loop
-    from training.batches import Batches
-    from training.checkpoints import save_checkpoint
-    from training.model import build_model
 
-    tokens = np.memmap(stream.path / TOKEN_FILE, stream.counts["dtype"], "r")
-    batches = Batches(tokens, model.sequence_length, train.batch_size, train.steps)
-    llama = build_model(model, end_of_text=model.vocab_size - 1, seed=seed)
-    device, started = choose_device(device), time.monotonic()
-    with (out / LOG).open("w") as log:
-        for step in loop.train(llama, batches, train, micro_batch_size, torch.device(device)):
-            print(json.dumps(step._asdict()), file=log)
-            left = timedelta(seconds=round((time.monotonic() - started) * (train.steps / step.step - 1)))
-            out.report_progress(f"step {step.step} of {train.steps}, loss {step.loss:.3f}, {left} left")
-            if step.step in train.checkpoint_steps:
-                save_checkpoint(llama, tokenizer / TOKENIZER_FILE, out / checkpoint_name(step.step))
+def train_run(out: Output, executor: ExecutorConfig, **settings: Any) -> Counts:
+    device = choose_device(executor.device)
+    launch(RunConfig(**settings, device=device, out=out.folder, resume_folder=out.resume_folder), executor, out)
+    log = read_log(out.folder)
     return {
-        "final_loss": step.loss,
-        "seconds": time.monotonic() - started,
+        "final_loss": log[-1]["loss"],
+        "seconds": sum(step["seconds"] for step in log),
+        "tokens_per_second": median(step["tokens_per_second"] for step in log),
+        "mfu": log[-1]["mfu"] and median(step["mfu"] for step in log if step["mfu"]),
+        "memory_gb": log[-1]["memory_gb"],
         "device": device,
+        "ranks": executor.gpus,
         "libraries": {name: version(name) for name in ("torch", "transformers")},
     }
 
 
-TRAIN = Stage("train", 1, train_run, uses_accelerator=True)
+TRAIN = Stage("train", 1, train_run, uses_accelerator=True, resumable=True)
 
 
-def train_task(label: str, stream: Entry, seed: int, config: Config) -> Task:
+def train_task(label: str, stream: Entry, tokenizer: Entry, start: Model | None, seed: int, config: Config) -> Task:
     """Keyed on the tokens themselves, not on how they were made: equal data is trained once."""
-    scale, tokenizer = config.scale, tokenizer_task(config.scale).entry(config.store)
+    scale = config.scale
+    fingerprints = {
+        "stream": stream.counts["fingerprint"],
+        "tokenizer": tokenizer.counts["fingerprint"],
+        **({"start_from": key_of(start.identity)} if start else {}),
+    }
     return Task(
         TRAIN,
         f"train {label}",
         settings={"model": scale.model, "train": scale.train, "seed": seed},
-        identity={"stream": stream.counts["fingerprint"], "tokenizer": tokenizer.counts["fingerprint"]},
+        identity=fingerprints,
         context={
-            "stream": stream,
+            "fingerprints": fingerprints,
+            "tokens": stream.path / TOKEN_FILE,
+            "token_dtype": stream.counts["dtype"],
             "tokenizer": tokenizer.path,
-            "micro_batch_size": scale.micro_batch_size,
-            "device": config.executor.device,
+            "end_of_text": tokenizer.counts["end_of_text"],
+            "runtime": scale.runtime,
+            "executor": config.executor,
+            **({"start_from": start.location, "start_revision": start.revision} if start else {}),
         },
     )

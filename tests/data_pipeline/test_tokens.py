@@ -8,7 +8,8 @@ from support import read_jsonl_gz, write_documents, write_kept
 
 from data_pipeline.stream import TokenShard, write_stream
 from data_pipeline.tables import read_column, write_columns
-from data_pipeline.tokens import cut_gpt2_tokenizer, load_tokenizer, token_dtype, tokenize_shard
+from data_pipeline.tokenizer import copy_tokenizer, cut_gpt2_tokenizer, describe, load_tokenizer
+from data_pipeline.tokens import tokenize_shard
 from fineweb_ablate.assets import fetch
 
 END = 9999
@@ -16,9 +17,9 @@ END = 9999
 
 def test_counts_equal_finewebs_own(shared, tmp_path):
     rows = read_jsonl_gz(shared / "text/fineweb-2024-10.jsonl.gz")
-    cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 50_257, tmp_path / "gpt2.json")
+    cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 50_257, tmp_path)
     documents = write_documents(tmp_path / "documents", [row["text"] for row in rows])
-    tokenize_shard(documents, tmp_path / "gpt2.json", tmp_path / "tokens", tmp_path / "lengths")
+    tokenize_shard(documents, tmp_path, tmp_path / "tokens", tmp_path / "lengths")
     assert read_column(tmp_path / "lengths", "tokens").tolist() == [int(row["token_count"]) for row in rows]
 
 
@@ -31,8 +32,20 @@ def test_a_cut_tokenizer_loses_no_text_and_never_ends_a_document(small_tokenizer
 
 
 @pytest.mark.parametrize("largest_id", [65_535, 65_536, 128_000])
-def test_token_ids_do_not_overflow(largest_id):
-    assert np.array([largest_id]).astype(token_dtype(largest_id + 1))[0] == largest_id
+def test_a_users_tokenizer_neither_overflows_nor_cuts_documents(tmp_path, largest_id):
+    from tokenizers import Tokenizer, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    words = Tokenizer(models.WordLevel({f"w{id_}": id_ for id_ in range(largest_id + 1)}, "w0"))
+    words.pre_tokenizer = pre_tokenizers.Whitespace()
+    words.enable_truncation(2)
+    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w1").save_pretrained(tmp_path / "theirs")
+    copy_tokenizer(str(tmp_path / "theirs"), "main", tmp_path)
+    documents = write_documents(tmp_path / "documents", [f"w5 w6 w{largest_id}"])
+    tokenize_shard(documents, tmp_path, tmp_path / "tokens", tmp_path / "lengths")
+    facts = describe(tmp_path)
+    assert (facts["end_of_text"], facts["vocab_size"]) == (1, largest_id + 1)
+    assert np.fromfile(tmp_path / "tokens", facts["dtype"]).tolist() == [5, 6, largest_id]
 
 
 def sample(folder, shards, seed, length, keep=lambda number: True):

@@ -7,8 +7,8 @@ from eval.benchmarks import find_task_file, summarise
 from eval.items import Item, sample_items
 from eval.rows import file_rows
 from eval.score import load_model, score_items
-from training.checkpoints import save_checkpoint
 from training.config import ModelConfig
+from training.export import export
 from training.model import build_model
 
 CONTEXT_LENGTH = 32
@@ -18,10 +18,10 @@ ITEM = Item(index=7, subject="", context="Question: Why?\nAnswer:", choices=["a 
 @pytest.fixture
 def random_model(tmp_path, small_tokenizer):
     def load(seed=1, batch_size=4):
-        save_checkpoint(
-            build_model(ModelConfig(1, 16, 2, 32, 512, CONTEXT_LENGTH), 511, seed), small_tokenizer, tmp_path
+        export(
+            build_model(ModelConfig(1, 16, 2, 32, 512, CONTEXT_LENGTH), 511, seed), small_tokenizer, tmp_path / "model"
         )
-        return load_model(str(tmp_path), "main", "cpu", batch_size)
+        return load_model(str(tmp_path / "model"), "main", "cpu", batch_size)
 
     return load
 

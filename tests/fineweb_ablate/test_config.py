@@ -46,6 +46,38 @@ def test_the_paper_scale_is_the_papers_model_and_schedule():
     rates = [scale.train.learning_rate_at(step) for step in (250, 500, 7000, 13_500)]
     assert rates == pytest.approx([1.5e-4, 3e-4, 1.65e-4, 3e-5])
     assert scale.train.checkpoint_steps[-3:] == [12_000, 13_000, 13_500]
+    assert scale.model.flops_per_token == pytest.approx(11.49e9, rel=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "name", "options"),
+    [
+        ([], "cosine_with_min_lr", {"min_lr": 3e-5}),
+        (
+            ["scale.train.schedule=wsd"],
+            "warmup_stable_decay",
+            {"num_decay_steps": 2600, "decay_type": "linear", "min_lr_ratio": 0.1},
+        ),
+    ],
+)
+def test_schedules_equal_transformers_at_every_step(overrides, name, options):
+    import torch
+    from transformers import get_scheduler
+
+    train = compose("scale=paper", *overrides).config.scale.train
+    (factor,) = get_scheduler(name, torch.optim.SGD([torch.zeros(1)], 3e-4), 500, 13_500, options).lr_lambdas
+    # transformers starts the second one's warm-up from the final rate.
+    steps = range(500 if overrides else 1, 13_501)
+    assert list(map(train.learning_rate_at, steps)) == pytest.approx([3e-4 * factor(step) for step in steps])
+
+
+@pytest.mark.parametrize(
+    ("name", "parameters", "tokens"),
+    [("20m", 21e6, 0.43e9), ("150m", 152e6, 3.1e9), ("400m", 404e6, 8.1e9), ("paper_350b", 1.71e9, 350e9)],
+)
+def test_the_ladder_has_the_sizes_that_it_names(name, parameters, tokens):
+    scale = compose(f"scale={name}").config.scale
+    assert (scale.model.parameters, scale.tokens) == pytest.approx((parameters, tokens), rel=0.02)
 
 
 def test_fineweb_has_the_released_order():

@@ -66,7 +66,7 @@ def test_killed_at_each_stage_it_gives_the_same_result(finished, copy):
     shutil.rmtree(copy / "workdir")
     for stage, kill in (("extract", signal.SIGKILL), ("signals", signal.SIGINT), ("train", signal.SIGKILL)):
         with subprocess.Popen([COMMAND, "run", *RUN], cwd=copy, stderr=subprocess.PIPE, start_new_session=True) as run:
-            while not any((copy / "workdir/store/.scratch").glob(f"{stage}-*.partial")) and not entries(copy, stage):
+            while not any(copy.glob(f"workdir/store/.scratch/{stage}-*.p*")) and not entries(copy, stage):
                 assert run.poll() is None
                 time.sleep(0.005)
             # Ctrl-C reaches the whole group. A kill reaches the parent, and the pipe closes once its workers follow.

@@ -1,0 +1,99 @@
+"""The tuned step against stock transformers and torch."""
+
+from dataclasses import replace
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from ranks import MODEL, RUNTIME, TRAIN
+from torch.nn.functional import cross_entropy
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from training import loss
+from training.model import build_model
+from training.step import Stepper
+from training.world import World
+
+ROWS = torch.randint(MODEL.vocab_size, (6, MODEL.sequence_length + 1), generator=torch.Generator().manual_seed(0))
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
+
+
+def stepper(precision="fp32", device="cpu", **runtime):
+    llama, world = build_model(MODEL, 511, 1), World(torch.device(device))
+    return Stepper(llama, replace(TRAIN, precision=precision), replace(RUNTIME, **runtime), world)
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.names, self.shapes = set(), set()
+
+    def __torch_dispatch__(self, function, types, args=(), kwargs=None):
+        result = function(*args, **(kwargs or {}))
+        self.names.add(function.overloadpacket.__name__)
+        self.shapes.add(tuple(getattr(result, "shape", ())))
+        return result
+
+
+@given(st.integers(1, 40), st.integers(1, 300), st.integers(1, 2000), st.sampled_from([1, 30]))
+def test_the_chunked_loss_is_cross_entropy(tokens, vocab_size, chunk, spread):
+    torch.manual_seed(tokens)
+    inputs = [(torch.randn(size, 4) * spread).requires_grad_() for size in (tokens, vocab_size)]
+    targets = torch.randint(vocab_size, (tokens,))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(loss.LOGITS_IN_A_CHUNK, "cpu", chunk)
+        ours = loss.OutputLoss.apply(*inputs, targets, loss.chunk_loss) / 3
+    stock = cross_entropy(inputs[0] @ inputs[1].T, targets, reduction="sum") / 3
+    results = ([value, *torch.autograd.grad(value, inputs)] for value in (ours, stock))
+    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4 * spread**2)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize(
+    ("precision", "runtime", "tolerance"),
+    [
+        ("fp32", {"micro_batch_size": 4}, 1e-5),
+        ("fp32", {"activation_checkpointing": True}, 1e-5),
+        ("bf16", {}, 0.03),
+        ("bf16", {"compile": True, "activation_checkpointing": True}, 0.03),
+        ("pure_bf16", {}, 0.03),
+        ("fp8", {}, 0.2),
+    ],
+)
+def test_loss_and_gradients_match_stock_transformers(device, precision, runtime, tolerance):
+    stock, ours = build_model(MODEL, 511, 1), stepper(precision, device, **runtime)
+    (expected := stock(input_ids=ROWS, labels=ROWS).loss).backward()
+    assert ours.accumulate(ROWS.to(device)).item() == pytest.approx(expected.item(), rel=tolerance / 10)
+    errors = []
+    for name, weight in stock.named_parameters():
+        gradient = ours.weights[name].grad.cpu()
+        assert gradient.dtype == (torch.bfloat16 if precision == "pure_bf16" else torch.float32)
+        errors.append((gradient - weight.grad).norm() / weight.grad.norm())
+    # The lower bound shows that the precision was used.
+    assert (0 if precision == "fp32" else tolerance / 10) <= max(errors) < tolerance
+
+
+def test_steps_match_plain_adamw_with_clipping():
+    stock, ours = build_model(MODEL, 511, 1), stepper()
+    optimizer = torch.optim.AdamW(stock.parameters(), betas=(0.9, 0.95), eps=1e-8, weight_decay=0.1)
+    for step in range(1, 9):
+        (expected := stock(input_ids=ROWS, labels=ROWS).loss).backward()
+        norm = torch.nn.utils.clip_grad_norm_(stock.parameters(), 0.5)
+        optimizer.param_groups[0]["lr"] = TRAIN.learning_rate_at(step)
+        optimizer.step()
+        optimizer.zero_grad()
+        ours.train = replace(TRAIN, gradient_clip=0.5)
+        assert norm > 0.5
+        torch.testing.assert_close(ours.step(step, ROWS), (expected, norm), rtol=1e-4, atol=0)
+
+
+def test_a_step_reads_no_value_back_and_never_holds_all_logits(monkeypatch):
+    monkeypatch.setitem(loss.LOGITS_IN_A_CHUNK, "cpu", 640 * 12)
+    ours = stepper(micro_batch_size=6)
+    with Operations() as operations:
+        ours.step(1, ROWS)
+    assert not operations.names & {"_local_scalar_dense", "nonzero", "equal"}
+    assert {"_fused_adamw_", "_scaled_dot_product_flash_attention_for_cpu"} <= operations.names
+    assert (12, 640) in operations.shapes
+    assert not operations.shapes & {(48, 640), (48, 515), (6, 8, 515)}

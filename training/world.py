@@ -1,0 +1,43 @@
+"""The processes that train one run together."""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import NamedTuple
+
+import torch
+import torch.distributed as dist
+
+# Ranks wait for each other while one exports or verifies a checkpoint.
+PATIENCE = timedelta(minutes=30)
+
+
+class World(NamedTuple):
+    device: torch.device
+    rank: int = 0
+    ranks: int = 1
+    ranks_per_node: int = 1
+
+
+@contextmanager
+def join_world(device_type: str, under_torchrun: bool) -> Iterator[World]:
+    """A process alone is a group of one, so that every size runs the same code."""
+    device = torch.device(device_type)
+    if device_type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) if under_torchrun else 0)
+        torch.cuda.set_device(device)
+    backend = "cpu:gloo,cuda:nccl" if device_type == "cuda" else "gloo"
+    if under_torchrun:
+        dist.init_process_group(backend, timeout=PATIENCE)
+        world = World(device, dist.get_rank(), dist.get_world_size(), int(os.environ["LOCAL_WORLD_SIZE"]))
+    else:
+        dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
+        world = World(device)
+    try:
+        yield world
+    finally:
+        # Leaving a group in step with ranks that have failed could hang, and torchrun ends them all anyway.
+        if not under_torchrun or sys.exception() is None:
+            dist.destroy_process_group()
