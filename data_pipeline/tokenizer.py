@@ -32,7 +32,7 @@ def copy_tokenizer(name: str, revision: str, out: Path) -> None:
 
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
-        definition = json.loads(tokenizer.backend_tokenizer.to_str())  # type: ignore[union-attr]
+        definition = json.loads(tokenizer.backend_tokenizer.to_str())
     except Exception as error:  # Each file format has its own error types.
         raise DataError(f"Cannot load the tokenizer {name}: {error}") from error
     if not (end_of_text := tokenizer.eos_token or tokenizer.sep_token):

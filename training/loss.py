@@ -9,24 +9,29 @@ from torch.nn.functional import pad
 
 # Tensor cores are slow on a vocabulary such as 50,257.
 VOCAB_MULTIPLE = 128
-# A CPU wants a chunk near its cache's size, and a GPU wants large products.
-LOGITS_IN_A_CHUNK = {"cpu": 2**22, "cuda": 2**28}
+# Smaller chunks save memory, and make slower products.
+LOGITS_IN_A_CHUNK = {"cpu": 2**24, "cuda": 2**28}
 
 ChunkLoss = Callable[[Tensor, Tensor, int], tuple[Tensor, Tensor]]
 
 
 def chunk_loss(logits: Tensor, targets: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
-    """The summed loss, and its gradient by the logits. Overwrites `logits`."""
-    logits[:, vocab_size:] = -torch.inf
-    log_probabilities = logits.log_softmax(1, torch.float32)
-    loss = -log_probabilities.gather(1, targets[:, None]).sum()
-    gradient = log_probabilities.exp_()
-    if torch.compiler.is_compiling():
-        # A comparison fuses into one kernel with the rest, and a scatter does not.
-        gradient = gradient - (torch.arange(logits.shape[1], device=logits.device) == targets[:, None]).float()
-    else:
-        gradient.scatter_add_(1, targets[:, None], gradient.new_full((len(targets), 1), -1))
-    return loss, gradient.to(logits.dtype)
+    """The summed loss, and its gradient by the logits. Works in place, since fresh memory is slow on a CPU."""
+    scores, answers = logits.float(), targets[:, None]
+    scores[:, vocab_size:] = -torch.inf
+    # The answer's probability may round to zero, so the loss goes by way of the likeliest token's.
+    below_top = scores.amax(1) - scores.gather(1, answers)[:, 0]
+    probabilities = torch.softmax(scores, 1, out=scores)
+    loss = (below_top - probabilities.amax(1).log()).sum()
+    return loss, probabilities.scatter_add_(1, answers, scores.new_full(answers.shape, -1)).to(logits.dtype)
+
+
+def fusable_chunk_loss(logits: Tensor, targets: Tensor, vocab_size: int) -> tuple[Tensor, Tensor]:
+    """The same for torch.compile, which fuses comparisons into one kernel with the rest, and scatters not."""
+    tokens, answers = torch.arange(logits.shape[1], device=logits.device), targets[:, None]
+    log_probabilities = logits.masked_fill(tokens >= vocab_size, -torch.inf).log_softmax(1, torch.float32)
+    gradient = log_probabilities.exp() - (tokens == answers).float()
+    return -log_probabilities.gather(1, answers).sum(), gradient.to(logits.dtype)
 
 
 class OutputLoss(torch.autograd.Function):
@@ -39,8 +44,9 @@ class OutputLoss(torch.autograd.Function):
         loss = hidden.new_zeros((), dtype=torch.float32)
         by_hidden, by_weight = torch.empty_like(hidden), torch.zeros_like(padded, dtype=torch.float32)
         chunks = -(-len(hidden) * len(padded) // LOGITS_IN_A_CHUNK[hidden.device.type])
+        room = hidden.new_empty(-(-len(hidden) // chunks), len(padded))
         for rows, answers, by_rows in zip(*(part.chunk(chunks) for part in (hidden, targets, by_hidden)), strict=True):
-            part, by_logits = loss_of(rows @ padded.T, answers, vocab_size)
+            part, by_logits = loss_of(torch.mm(rows, padded.T, out=room[: len(rows)]), answers, vocab_size)
             loss += part
             torch.mm(by_logits, padded, out=by_rows)
             if rows.dtype == by_weight.dtype:
@@ -51,6 +57,6 @@ class OutputLoss(torch.autograd.Function):
         return loss
 
     @staticmethod
-    def backward(context: Any, by_loss: Tensor) -> tuple[Tensor, Tensor, None, None]:  # type: ignore[override]
+    def backward(context: Any, by_loss: Tensor) -> tuple[Tensor, Tensor, None, None]:
         by_hidden, by_weight = context.saved_tensors
         return by_hidden * by_loss, by_weight * by_loss, None, None

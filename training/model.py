@@ -1,6 +1,7 @@
 """transformers' Llama, shaped and initialised as in the FineWeb ablations."""
 
 import math
+from typing import Any
 
 import torch
 from transformers import LlamaConfig, LlamaForCausalLM
@@ -30,9 +31,9 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
             tie_word_embeddings=True,
             bos_token_id=end_of_text,
             eos_token_id=end_of_text,
-            attn_implementation="sdpa",
         )
     )
+    model.set_attn_implementation("sdpa")
     # As in nanotron, the projections that write to the residual stream start smaller in a deeper model.
     with torch.no_grad():
         for name, weight in model.named_parameters():
@@ -42,7 +43,7 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
 
 
 def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
-    llama, report = LlamaForCausalLM.from_pretrained(
+    loaded: Any = LlamaForCausalLM.from_pretrained(
         checkpoint,
         revision=revision,
         dtype=torch.float32,
@@ -50,6 +51,7 @@ def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
         attention_dropout=0.0,
         output_loading_info=True,
     )
+    llama, report = loaded
     # transformers only warns, and leaves such weights random.
     if report["missing_keys"]:
         raise TrainingError(f"{checkpoint} lacks weights, such as {min(report['missing_keys'])}.")

@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 from transformers import LlamaForCausalLM
 
 from training.config import RuntimeConfig
+from training.loss import fusable_chunk_loss
 from training.model import NextTokenLoss
 from training.world import World
 
@@ -36,7 +37,7 @@ def prepare(llama: LlamaForCausalLM, precision: str, runtime: RuntimeConfig, wor
         torch._dynamo.config.optimize_ddp = False
         for block in blocks:
             block.forward = torch.compile(block.forward, dynamic=False)
-        model.chunk_loss = torch.compile(model.chunk_loss, dynamic=False)
+        model.chunk_loss = torch.compile(fusable_chunk_loss, dynamic=False)
 
     if world.ranks == 1:
         return model.to(world.device)

@@ -36,14 +36,15 @@ class Operations(TorchDispatchMode):
         return result
 
 
+@pytest.mark.parametrize("loss_of", [loss.chunk_loss, loss.fusable_chunk_loss])
 @given(st.integers(1, 40), st.integers(1, 300), st.integers(1, 2000), st.sampled_from([1, 30]))
-def test_the_chunked_loss_is_cross_entropy(tokens, vocab_size, chunk, spread):
+def test_the_chunked_loss_is_cross_entropy(loss_of, tokens, vocab_size, chunk, spread):
     torch.manual_seed(tokens)
     inputs = [(torch.randn(size, 4) * spread).requires_grad_() for size in (tokens, vocab_size)]
     targets = torch.randint(vocab_size, (tokens,))
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(loss.LOGITS_IN_A_CHUNK, "cpu", chunk)
-        ours = loss.OutputLoss.apply(*inputs, targets, loss.chunk_loss) / 3
+        ours = loss.OutputLoss.apply(*inputs, targets, loss_of) / 3
     stock = cross_entropy(inputs[0] @ inputs[1].T, targets, reduction="sum") / 3
     results = ([value, *torch.autograd.grad(value, inputs)] for value in (ours, stock))
     torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4 * spread**2)
