@@ -51,7 +51,9 @@ class LocalExecutor:
         """After a failure nothing new starts, and what is running may finish and be stored."""
         on_gpu = any(task.stage.uses_accelerator for task in batch) and choose_device(self.config.device) == "cuda"
         ranks = self.config.gpus if any(task.stage is TRAIN for task in batch) else 1
-        slots = 1 if on_gpu else max(1, self.workers // ranks)
+        # Each process that has used a GPU keeps some of its memory, so only one may.
+        workers = 1 if on_gpu else self.workers
+        slots = max(1, workers // ranks)
         waiting, done = list(reversed(batch)), 0
         running: dict[Future[bool], Task] = {}
         failure: BaseException | None = None
@@ -59,7 +61,7 @@ class LocalExecutor:
             while running or (waiting and not failure):
                 while waiting and len(running) < slots and not failure:
                     task = waiting.pop()
-                    running[self._submit(task)] = task
+                    running[self._submit(task, workers)] = task
                 for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
                     task = running.pop(future)
                     if error := future.exception():
@@ -73,12 +75,12 @@ class LocalExecutor:
         if failure:
             raise failure
 
-    def _submit(self, task: Task) -> Future[bool]:
+    def _submit(self, task: Task, workers: int) -> Future[bool]:
         entry = task.entry(self.store)
         if entry.path.exists() and not entry.is_complete():
             console.print(f"Files are missing or cut short in {entry.path}. Computing it again: {task.label}")
         try:
-            return worker_pool(self.workers, self.config.threads).submit(run_job, task.job(self.store))
+            return worker_pool(workers, self.config.threads).submit(run_job, task.job(self.store))
         except BrokenProcessPool as error:
             raise _explain(error, task) from error
 

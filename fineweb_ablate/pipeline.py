@@ -1,7 +1,5 @@
 """The order of the work. Whatever can fail cheaply comes before whatever is slow."""
 
-from importlib.util import find_spec
-
 from fineweb_ablate.calls import bind
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.executor import LocalExecutor
@@ -84,9 +82,7 @@ class Pipeline:
         scale, gpus = self.config.scale, self.config.executor.gpus
         if scale.train.batch_size % gpus:
             raise UserError(f"executor.gpus ({gpus}) must divide scale.train.batch_size ({scale.train.batch_size}).")
-        if scale.train.precision == "fp8" and not find_spec("torchao"):
-            raise UserError("scale.train.precision=fp8 needs torchao: install the fp8 extra.")
-        check_devices(self.config.executor)
+        check_devices(self.config.executor, scale.train.precision)
         for name in self.experiment.selected_recipes:
             self.graph.variant(name)  # Finds the input files.
         self.executor.ensure([self.graph.tokenizer])

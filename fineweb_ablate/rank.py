@@ -47,8 +47,10 @@ def main(folder: Path, progress_file: Path) -> None:
             run = TypeAdapter(RunConfig).validate_json((folder / RUN_FILE).read_bytes())
             run_rank(run, progress_file, signals, under_torchrun=True)
         except (TrainingError, OSError) as error:
-            print(error, file=sys.stderr, flush=True)
-            (folder / ERROR_FILE).write_text(str(error))
+            try:
+                (folder / ERROR_FILE).write_text(str(error))
+            except OSError:
+                notify(error)
             sys.exit(1)
 
 

@@ -4,6 +4,7 @@ import gc
 import multiprocessing
 import os
 import signal
+import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -83,3 +84,12 @@ def run_job(job: Job) -> bool:
         # The stage only put the end off. The pool is being torn down, and its queues may never answer.
         if signal.SIGTERM in signals:
             os._exit(128 + signal.SIGTERM)
+        _release_gpu_memory()
+
+
+def _release_gpu_memory() -> None:
+    """The next task's ranks may be other processes, which cannot use what torch has cached here."""
+    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+        gc.collect()
+        torch.cuda.empty_cache()
+        torch.cuda.reset_peak_memory_stats()

@@ -145,11 +145,15 @@ def main() -> None:
         for title, (contender, *configs) in contenders.items():
             # A process for each, so that no peak of memory carries over.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-                seconds, memory, loss = process.submit(measure, contender, model, *configs, batches).result()
+                try:
+                    seconds, memory, loss = process.submit(measure, contender, model, *configs, batches).result()
+                except torch.OutOfMemoryError:
+                    print(f"| {title} | Out of memory |" + " - |" * 4, flush=True)
+                    continue
             rate = rates[title] = tokens / seconds
             mfu = f"{rate * model.flops_per_token / peak / 1e12:.1%}" if peak else "-"
-            ratio = rate / rates["Trainer"]
-            print(f"| {title} | {rate:,.0f} | {ratio:.2f}x | {mfu} | {memory:.2f} | {loss:.3f} |", flush=True)
+            ratio = f"{rate / rates['Trainer']:.2f}x" if "Trainer" in rates else "-"
+            print(f"| {title} | {rate:,.0f} | {ratio} | {mfu} | {memory:.2f} | {loss:.3f} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -99,13 +99,19 @@ class Checkpoints:
             if differing := [key for key, value in self.run.identity.items() if manifest["run"].get(key) != value]:
                 raise TrainingError(f"{folder} is from a run with another {', '.join(differing)}. Move or delete it.")
             changed = [name for name, digest in manifest["sha256"].items() if _sha256(folder / name) != digest]
-            # The log and the exports up to this step will not be written again.
-            changed += [name for name, size in manifest["outputs"].items() if _size(self.run.out / name) < size]
+            outputs = {self.run.out / name: size for name, size in manifest["outputs"].items()}
         except FileNotFoundError as error:
             return f"{error.filename} is missing"
         except (ValueError, KeyError):
             return f"{MANIFEST} cannot be read"
-        return f"{changed[0]} has changed" if changed else None
+        if changed:
+            return f"{changed[0]} has changed"
+        # The log and the exports up to this step will not be written again. They may only have been moved for room.
+        if lost := [path for path, size in outputs.items() if not path.exists() or path.stat().st_size < size]:
+            raise TrainingError(
+                f"{lost[0]} is missing or cut short. Put it back, or delete {folder} to train it again."
+            )
+        return None
 
     def _steps(self) -> list[int]:
         names = (path.name for path in self.folder.glob("*"))
@@ -126,10 +132,6 @@ class _Writer(dcp.FileSystemWriter):
 
 def _files(folder: Path) -> dict[str, Path]:
     return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
-
-
-def _size(path: Path) -> int:
-    return path.stat().st_size
 
 
 def _sha256(path: Path) -> str:

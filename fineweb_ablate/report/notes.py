@@ -1,6 +1,7 @@
 """What a reader must know before trusting a result."""
 
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 
 from eval.benchmarks import TASKS
 from fineweb_ablate.experiment import Experiment
@@ -12,6 +13,7 @@ from fineweb_ablate.stages.graph import Graph
 PAPER_PARAMETERS = 1.7e9
 PAPER_TOKENS = 28e9
 PAPER_ITEMS = 1000
+SECOND_COPIES_NOTED = 0.01
 
 
 def on_source(experiment: Experiment, problems: Sequence[str]) -> list[str]:
@@ -41,7 +43,24 @@ def on_training(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[s
             if name in funnels and 0 < (supply := funnels[name].stream_tokens) <= tokens:
                 data = "its data" if name == variant else name
                 notes.append(f"Variant {variant} repeats {data}: a run makes {tokens / supply:.2f} passes over it.")
+    for variant in experiment.mixtures:
+        if (share := _second_copies(experiment, variant, funnels)) >= SECOND_COPIES_NOTED:
+            notes.append(
+                f"Variant {variant} mixes variants of one source: up to {share:.0%} of a run's tokens are likely to be "
+                "second copies. More input files make that fewer."
+            )
     return notes
+
+
+def _second_copies(experiment: Experiment, mixture: str, funnels: Mapping[str, Funnel]) -> float:
+    """The expected share, if the smaller of two ingredients lies wholly within the larger."""
+    drawn = {name: tokens for name, tokens in experiment.tokens_from(mixture).items() if name in funnels}
+    copies = sum(
+        drawn[one] * drawn[other] / max(funnels[one].stream_tokens, funnels[other].stream_tokens, 1)
+        for one, other in combinations(drawn, 2)
+        if experiment.recipes[one].source == experiment.recipes[other].source
+    )
+    return min(1, copies / experiment.config.scale.tokens)
 
 
 def on_items(graph: Graph) -> list[str]:

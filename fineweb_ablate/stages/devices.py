@@ -1,11 +1,14 @@
 """Where models run."""
 
 from functools import cache
+from importlib.util import find_spec
 from shutil import which
 from typing import Literal
 
 from fineweb_ablate.config.schema import ExecutorConfig
 from fineweb_ablate.errors import UserError
+
+FIRST_CAPABILITY_WITH_FP8 = (8, 9)
 
 
 @cache
@@ -19,17 +22,22 @@ def choose_device(setting: str) -> Literal["cpu", "cuda"]:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
-def check_devices(executor: ExecutorConfig) -> None:
+def check_devices(executor: ExecutorConfig, precision: str) -> None:
     """Loads torch only where the settings ask for a GPU."""
     if executor.nodes > 1 and not which(executor.launcher[0]):
         raise UserError(f"executor.nodes needs executor.launcher, and there is no command {executor.launcher[0]}.")
-    if executor.device == "cuda":
-        choose_device("cuda")
-    if executor.gpus > 1 and executor.device != "cpu":
-        import torch
+    if precision == "fp8" and not find_spec("torchao"):
+        raise UserError("scale.train.precision=fp8 needs torchao: install the fp8 extra.")
+    if executor.device == "cpu" or (executor.device == "auto" and executor.gpus == 1 and precision != "fp8"):
+        return
+    import torch
 
-        if (found := torch.cuda.device_count()) < executor.gpus // executor.nodes:
-            raise UserError(
-                f"executor.gpus asks for {executor.gpus // executor.nodes} GPUs on this node, and torch finds {found}. "
-                "With executor.device=cpu, processes stand in for them."
-            )
+    # torch also counts the cards that it cannot use, as under a driver that is too old.
+    usable = torch.cuda.device_count() if choose_device(executor.device) == "cuda" else 0
+    if executor.gpus > 1 and usable < executor.gpus // executor.nodes:
+        raise UserError(
+            f"executor.gpus asks for {executor.gpus // executor.nodes} GPUs on this node, and torch can use {usable}. "
+            "With executor.device=cpu, processes stand in for them."
+        )
+    if precision == "fp8" and usable and torch.cuda.get_device_capability() < FIRST_CAPABILITY_WITH_FP8:
+        raise UserError(f"scale.train.precision=fp8 needs a newer GPU than the {torch.cuda.get_device_name()}.")

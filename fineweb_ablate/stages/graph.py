@@ -11,7 +11,7 @@ from fineweb_ablate.stages.pretrained import Model, find_model
 from fineweb_ablate.stages.source_graph import extract_tasks
 from fineweb_ablate.stages.tokenizer import tokenizer_task
 from fineweb_ablate.stages.train import train_task
-from fineweb_ablate.store import Entry
+from fineweb_ablate.store import Entry, key_of
 from fineweb_ablate.tasks import Task
 
 
@@ -56,9 +56,11 @@ class Graph:
         return [Run(variant, seed) for variant in variants for seed in self.experiment.selected_seeds]
 
     def stream(self, run: Run) -> Task:
+        # Under the bare seed, a run would read again just what its starting checkpoint was trained on.
+        seed = f"{run.seed} after {key_of(self.start.identity)}" if self.start else str(run.seed)
         # Overlapping ingredients would draw the same documents under one seed. The largest keeps it, for pairing.
         streams = [
-            self.variant(name).stream(f"{run.seed}.{position}" if position else str(run.seed), tokens)
+            self.variant(name).stream(f"{seed}.{position}" if position else seed, tokens)
             for position, (name, tokens) in enumerate(self.experiment.tokens_from(run.variant).items())
         ]
         if len(streams) == 1:

@@ -46,6 +46,8 @@ def check_start(start: Model, model: ModelConfig, tokenizer: Path) -> None:
     shape = {ours: getattr(config, name) for ours, name in SHAPE.items()}
     if settings := [f"scale.model.{key}={value}" for key, value in shape.items() if getattr(model, key) != value]:
         raise UserError(f"scale.start_from: {start.location} has another shape. Set {' '.join(settings)}")
+    if model.sequence_length > (longest := config.max_position_embeddings):
+        raise UserError(f"scale.start_from: {start.location} takes a scale.model.sequence_length of up to {longest}.")
     if theirs.get_vocab() != AutoTokenizer.from_pretrained(tokenizer).get_vocab():
         raise UserError(f"scale.start_from: {start.location} has another tokenizer. Name it as scale.tokenizer too.")
 

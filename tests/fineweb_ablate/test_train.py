@@ -98,6 +98,7 @@ def test_a_ranks_error_reaches_the_user_without_a_traceback(copy):
 
 def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     (base,) = ablate_json("train", *ONE_RUN, cwd=copy)["runs"]
+    earlier_streams = list(copy.glob("workdir/store/stream/*/tokens.bin"))
     settings = [
         *RUN,
         "seed=1",
@@ -119,6 +120,13 @@ def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     assert (len(first), len(second)) == (120 * 32 + 1, 40 * 32 + 1)
     assert mixed.tolist() == [*first[:-1], *second]
     assert first[:100].tolist() != second[:100].tolist()
+    assert not any(np.array_equal(first[:100], np.fromfile(stream, "<u2", 100)) for stream in earlier_streams)
+    (copies,) = (note for note in output["notes"] if "second copies" in note)
+    supply = ablate_json("data", *ONE_RUN, cwd=copy)["variants"]["raw"]
+    share = 120 * 40 * 32 / 160 / (supply["tokens_kept"] + supply["documents_kept"])
+    assert copies.startswith(f"Variant mixed mixes variants of one source: up to {share:.0%} ")
+    longer = ablate("train", *settings, "scale.model.sequence_length=64", cwd=copy, status=2).stderr
+    assert "sequence_length of up to 32" in longer
 
 
 def test_another_tokenizer_is_trained_and_scored(copy):

@@ -1,5 +1,4 @@
 import json
-import shutil
 import signal
 from dataclasses import replace
 
@@ -64,9 +63,11 @@ def test_a_damaged_checkpoint_falls_back_and_says_so(alone, killed, damage):
     assert outcome(killed) == outcome(alone)
 
 
-def test_a_lost_export_is_trained_again(alone, killed):
-    shutil.rmtree(killed.out / "step-5")
-    assert "Falling back to the start" in train_on(killed)
+def test_a_moved_export_costs_no_state(alone, killed, tmp_path):
+    moved = (killed.out / "step-5").rename(tmp_path / "moved")
+    assert "Put it back, or delete" in train_on(killed)
+    moved.rename(killed.out / "step-5")
+    assert train_on(killed) == "Resuming after step 7."
     assert outcome(killed) == outcome(alone)
 
 

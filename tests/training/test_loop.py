@@ -43,6 +43,14 @@ def test_bf16_follows_fp32_and_keeps_fp32_weights(alone, new_run, parallelism):
     assert not torch.equal(weight, weight.bfloat16().float())
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("parallelism", ["ddp", "fsdp"])
+def test_the_settings_for_gpus_follow_fp32_on_cpus(alone, new_run, parallelism):
+    run = new_run(replace(TRAIN, precision="bf16"), parallelism=parallelism, compile=True)
+    assert train_on(run, 2) == ""
+    assert curve(run) == pytest.approx(curve(alone), rel=2e-3)
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("parallelism", ["ddp", "fsdp"])
 def test_gpus_match_the_cpu_across_a_kill(alone, new_run, parallelism):

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from ranks import MODEL, RUNTIME, TRAIN
+from torch._dynamo.utils import counters
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -66,6 +67,7 @@ def test_loss_and_gradients_match_stock_transformers(device, precision, runtime,
     stock, ours = build_model(MODEL, 511, 1), stepper(precision, device, **runtime)
     (expected := stock(input_ids=ROWS, labels=ROWS).loss).backward()
     assert ours.accumulate(ROWS.to(device)).item() == pytest.approx(expected.item(), rel=tolerance / 10)
+    assert not counters["graph_break"]
     errors = []
     for name, weight in stock.named_parameters():
         gradient = ours.weights[name].grad.cpu()
