@@ -29,15 +29,16 @@ def prepare(llama: LlamaForCausalLM, precision: str, runtime: RuntimeConfig, wor
         from torchao.float8 import Float8LinearConfig, convert_to_float8_training
 
         convert_to_float8_training(blocks, config=Float8LinearConfig(emulate=world.device.type == "cpu"))
-    if runtime.activation_checkpointing:
-        for block in blocks:
-            block.forward = partial(checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False)
     if runtime.compile is True or (runtime.compile == "auto" and world.device.type == "cuda"):
         # Blocks share one compiled graph. DDP already overlaps between blocks, so it need not cut them up.
         torch._dynamo.config.optimize_ddp = False
         for block in blocks:
             block.forward = torch.compile(block.forward, dynamic=False)
         model.chunk_loss = torch.compile(fusable_chunk_loss, dynamic=False)
+    # Outside the compiled graph: attention sets a context variable, and a traced checkpoint then falls back to eager.
+    if runtime.activation_checkpointing:
+        for block in blocks:
+            block.forward = partial(checkpoint, block.forward, use_reentrant=False, preserve_rng_state=False)
 
     if world.ranks == 1:
         return model.to(world.device)

@@ -58,6 +58,7 @@ def test_the_chunked_loss_is_cross_entropy(loss_of, tokens, vocab_size, chunk, s
         ("fp32", {"micro_batch_size": 4}, 1e-5),
         ("fp32", {"activation_checkpointing": True}, 1e-5),
         ("bf16", {}, 0.03),
+        ("bf16", {"compile": True}, 0.03),
         ("bf16", {"compile": True, "activation_checkpointing": True}, 0.03),
         ("pure_bf16", {}, 0.03),
         ("fp8", {}, 0.2),
