@@ -8,6 +8,8 @@ from fineweb_ablate.cli import main
 from fineweb_ablate.config.compose import for_each_job
 from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.funnel import Funnel
+from fineweb_ablate.report.notes import on_training
 from training.model import build_model
 
 
@@ -214,3 +216,15 @@ def test_cfg_prints_the_configuration_and_writes_nothing(capfd, tmp_path):
     assert main(["run", "experiment=demo", "--cfg", "job", "scale=paper"]) == 0
     assert "steps: 13500" in capfd.readouterr().out
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("own_source", "budgets", "shares"), [("", 2, ["12%"]), ("", 100, []), (", source: {path: other}", 2, [])]
+)
+def test_a_mixture_that_draws_documents_twice_says_so(own_experiment, own_source, budgets, shares):
+    variants = f"raw:, clean: {{steps: [pii]{own_source}}}, half: {{mix: {{raw: 1, clean: 1}}}}"
+    experiment = own_experiment(f"baseline: raw\nvariants: {{{variants}}}", "source=jsonl", "source.path=crawl")
+    # With twice the budget, each half draws a quarter of the pool. A sixteenth is drawn by both: an eighth of a run.
+    funnel = Funnel(1, 1, budgets * experiment.config.scale.tokens, {}, 0, [], None)
+    notes = on_training(experiment, {"raw": funnel, "clean": funnel})
+    assert [note.split("up to ")[1].split()[0] for note in notes if "second copies" in note] == shares

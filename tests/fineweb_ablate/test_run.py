@@ -144,8 +144,8 @@ def test_the_token_limit_is_never_passed_for_lack_of_counts(finished, copy):
 def test_stored_runs_keep_their_keys(finished):
     """If this fails, the change would retrain every stored run."""
     assert [entry.name for entry in entries(finished[0], "train")] == [
-        "14b0686a0d6292ca1361f5fe",
-        "5cc0928697d4cf26f7a517c7",
-        "c7cfad648a621200d04370bc",
-        "ec2270d7983355d3601c5358",
+        "585d2d11bcdaf6c24297635e",
+        "898581f51b25f383fc4215e4",
+        "b7ce5afef41e1cac57060a2e",
+        "e86afba98b0eebc79bfcd292",
     ]

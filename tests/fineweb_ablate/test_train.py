@@ -121,10 +121,6 @@ def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     assert mixed.tolist() == [*first[:-1], *second]
     assert first[:100].tolist() != second[:100].tolist()
     assert not any(np.array_equal(first[:100], np.fromfile(stream, "<u2", 100)) for stream in earlier_streams)
-    (copies,) = (note for note in output["notes"] if "second copies" in note)
-    supply = ablate_json("data", *ONE_RUN, cwd=copy)["variants"]["raw"]
-    share = 120 * 40 * 32 / 160 / (supply["tokens_kept"] + supply["documents_kept"])
-    assert copies.startswith(f"Variant mixed mixes variants of one source: up to {share:.0%} ")
     longer = ablate("train", *settings, "scale.model.sequence_length=64", cwd=copy, status=2).stderr
     assert "sequence_length of up to 32" in longer
 
