@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 from threading import Thread
 
@@ -8,6 +9,8 @@ from hypothesis import settings
 from support import require
 
 os.environ |= {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "WANDB_MODE": "offline", "OMP_NUM_THREADS": "1"}
+# A script's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
