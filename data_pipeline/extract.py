@@ -1,4 +1,10 @@
-"""One input file to one table of documents."""
+"""Turns one input file into one table of documents, and accounts for every record.
+
+    >>> extract_file(Path("crawl.warc.gz"), Extraction("warc", "trafilatura"), Path("rows.parquet"))
+    {"records": 10, "documents": 8, "dropped": {"not_html": 2}, "without_url": 0, "bad_records": 0, "problems": []}
+
+The table's columns are `tables.DOCUMENTS`.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -23,10 +29,17 @@ UNKNOWN_SNAPSHOT = ""
 
 @dataclass(frozen=True)
 class Extraction:
+    """How to read a file. Its fields are part of the key that the documents are stored under."""
+
+    # "warc", "wet", "jsonl" or "parquet".
     format: str
+    # The name in EXTRACTORS of what turns HTML into text. None where the records hold text already.
     extractor: str | None = None
+    # The column of a JSONL or Parquet row that holds its text.
     text_column: str = "text"
+    # The snapshot that the file's path names, for records that name none themselves.
     snapshot_in_path: str | None = None
+    # The CPU time that the extractor may take on one page.
     page_seconds: float = 20
 
 
@@ -52,25 +65,13 @@ def extract_file(
                 if record.problem:
                     problems.append(record.problem)
                 continue
-            without_url += record.url is None
-            dump = record.dump or extraction.snapshot_in_path or UNKNOWN_SNAPSHOT
-            yield {
-                "id": record.id,
-                "url": record.url,
-                "dump": dump,
-                "date": record.date,
-                "text": record.content,
-                "sample_key": record.sample_key or record.id,
-            }
+            if record.url is None:
+                without_url += 1
+            yield _as_document(record, extraction)
 
     written = write_rows(out, DOCUMENTS, documents())
     records = written + dropped.total()
-    if not records:
-        raise DataError(f"{path} holds no records.")
-    if len(problems) == records:
-        raise DataError(f"{path}: no record can be read. The first is {problems[0]}")
-    if len(problems) + dropped["too_large"] + dropped["too_deep"] == records:
-        raise DataError(f"{path}: every record is too large, too deeply nested or unreadable: {dict(dropped)}")
+    _require_a_readable_record(path, records, dropped, problems)
     return {
         "records": records,
         "documents": written,
@@ -81,16 +82,38 @@ def extract_file(
     }
 
 
+def _as_document(record: Record, extraction: Extraction) -> dict[str, str | None]:
+    return {
+        "id": record.id,
+        "url": record.url,
+        "dump": record.dump or extraction.snapshot_in_path or UNKNOWN_SNAPSHOT,
+        "date": record.date,
+        "text": record.content,
+        "sample_key": record.sample_key or record.id,
+    }
+
+
+def _require_a_readable_record(path: Path, records: int, dropped: Counter[str], problems: list[str]) -> None:
+    if not records:
+        raise DataError(f"{path} holds no records.")
+    if len(problems) == records:
+        raise DataError(f"{path}: no record can be read. The first is {problems[0]}")
+    if len(problems) + dropped["too_large"] + dropped["too_deep"] == records:
+        raise DataError(f"{path}: every record is too large, too deeply nested or unreadable: {dict(dropped)}")
+
+
 def _read_texts(path: Path, extraction: Extraction, screen: Screen | None) -> Iterator[Record | Skipped]:
+    """The file's records, with text in place of HTML."""
     for record in _read_records(path, extraction):
         if isinstance(record, Record) and extraction.extractor:
-            record = _extract(
-                record, PageReader(EXTRACTORS[extraction.extractor].function, screen), extraction.page_seconds
-            )
-        yield Skipped("no_text") if isinstance(record, Record) and not record.content.strip() else record
+            reader = PageReader(EXTRACTORS[extraction.extractor].function, screen)
+            record = _extract_text(record, reader, extraction.page_seconds)
+        if isinstance(record, Record) and not record.content.strip():
+            record = Skipped("no_text")
+        yield record
 
 
-def _extract(page: Record, reader: PageReader, seconds: float) -> Record | Skipped:
+def _extract_text(page: Record, reader: PageReader, seconds: float) -> Record | Skipped:
     try:
         text = call_in_sandbox(reader, page.content, seconds)
     except PageFailed as error:
@@ -99,9 +122,11 @@ def _extract(page: Record, reader: PageReader, seconds: float) -> Record | Skipp
 
 
 def _read_records(path: Path, extraction: Extraction) -> Iterable[Record | Skipped]:
-    if extraction.format in ("jsonl", "parquet"):
-        read_rows = read_jsonl if extraction.format == "jsonl" else read_parquet
-        return with_distinct_ids(read_rows(path, extraction.text_column))
+    if extraction.format == "jsonl":
+        return with_distinct_ids(read_jsonl(path, extraction.text_column))
+    if extraction.format == "parquet":
+        return with_distinct_ids(read_parquet(path, extraction.text_column))
+
     from data_pipeline.sources.warc import read_warc, read_wet
 
     return read_warc(path) if extraction.format == "warc" else read_wet(path)

@@ -1,4 +1,4 @@
-"""HTML to text."""
+"""The extractors, each of which turns a page's HTML into text. A variant names one from EXTRACTORS."""
 
 import warnings
 from collections.abc import Callable
@@ -36,19 +36,23 @@ def math_text(html: str) -> str:
     """resiliparse's main content, with each formula as LaTeX."""
     from resiliparse.parse.html import HTMLTree
 
-    rewrite_formulas(tree := HTMLTree.parse(html))
+    tree = HTMLTree.parse(html)
+    rewrite_formulas(tree)
     return _plain_text(tree, main_content=True)
 
 
 def _plain_text(html: Any, main_content: bool) -> str:
+    """resiliparse's text of a page, given as a string or as a tree, without blank lines."""
     from resiliparse.extract.html2text import extract_plain_text
 
     text = extract_plain_text(html, main_content=main_content, list_bullets=False, alt_texts=False)
-    return "\n".join(filter(None, (line.strip() for line in text.splitlines())))
+    lines = (line.strip() for line in text.splitlines())
+    return "\n".join(line for line in lines if line)
 
 
 class Extractor(NamedTuple):
     function: Callable[[str], str]
+    # The packages whose versions decide its output.
     libraries: tuple[str, ...]
 
 

@@ -2,6 +2,9 @@
 
 They all start by testing each element's own attributes, and libxml2 takes microseconds for each test. Here the test
 is translated to Python, and remembered for the page. An expression in any other form stays as it is.
+
+    XPath    .//*[self::div][contains(@class, 'menu') or @id='top']
+    Python   contains(attributes.get('class', ''), 'menu') or (attributes.get('id') == 'top'), for each <div>
 """
 
 import re
@@ -11,7 +14,7 @@ from typing import Any
 
 from lxml.etree import XPath
 
-Attributes = tuple[tuple[str, str], ...]
+AttributeTest = Callable[[dict[str, str]], Any]
 Query = Callable[[Any], list[Any]]
 
 LITERAL = r"'[^']*'"
@@ -20,26 +23,21 @@ FIRST_STEP = re.compile(
     rf"\(?\.//\*(?:\[(?P<tags>self::\w+(?: or self::\w+)*)\])?\[(?P<test>(?:{LITERAL}|[^]['])*)\]"
     rf"(?P<narrowing>(?:{LITERAL}|[^|'])*)"
 )
+# One piece of a test: 'text', @name='text', @name|@name, a function, or syntax that Python shares with XPath.
 TOKEN = re.compile(
     rf"""\s*(?:(?P<literal>{LITERAL})|@(?P<name>[\w-]+)\s*=\s*(?P<value>{LITERAL})
     |(?P<attributes>@[\w-]+(?:\|@[\w-]+)*)(?P<as_text>(?=\s*,))?
     |(?P<function>re:test|contains|starts-with|translate)(?=\()|(?P<same>or\b|and\b|not(?=\()|[(),])|(?P<unknown>\S))""",
     re.VERBOSE,
 )
-_pattern = cache(lambda pattern, flags: re.compile(pattern, re.IGNORECASE if "i" in flags else 0).search)
-_table = cache(str.maketrans)
-FUNCTIONS = {
-    "re_test": lambda text, pattern, flags="": _pattern(pattern, flags)(text),
-    "contains": str.__contains__,
-    "starts_with": str.startswith,
-    "translate": lambda text, old, new: text.translate(_table(old, new)),
-    "first": lambda own, names: next((value for name, value in own.items() if name in names), ""),
-}
-_tests: list[Any] = []
+_translation_table = cache(str.maketrans)
+# Each stand-in's test, whose cache holds its answers for the current page.
+_cached_tests: list[Any] = []
 
 
 @cache
 def speed_up_trafilatura() -> None:
+    """Put the stand-ins into trafilatura's lists of expressions, once for the process."""
     from trafilatura import xpaths
 
     for queries in vars(xpaths).values():
@@ -48,43 +46,83 @@ def speed_up_trafilatura() -> None:
 
 
 def forget_page() -> None:
-    for test in _tests:
+    """Drop the remembered answers, so that memory does not grow from page to page."""
+    for test in _cached_tests:
         test.cache_clear()
 
 
 def faster(query: Query) -> Query:
+    """A stand-in for `query`, or `query` itself if it is not in the form that can be translated."""
     step = FIRST_STEP.fullmatch(query.path.strip()) if isinstance(query, XPath) else None
-    if not (step and (passes := _translate(step["test"]))):
+    if step is None:
         return query
-    tags, narrowing = re.findall(r"self::(\w+)", step["tags"] or "") or "*", step["narrowing"]
-    _tests.append(test := cache(lambda attributes: passes(dict(attributes))))
+    test = _compile_test(step["test"])
+    if test is None:
+        return query
+    tags = re.findall(r"self::(\w+)", step["tags"] or "") or "*"
+    has_more_tests = bool(step["narrowing"])
+
+    @cache
+    def passes(attributes: tuple[tuple[str, str], ...]) -> Any:
+        return test(dict(attributes))
 
     def find(tree: Any) -> list[Any]:
-        found = (element for element in tree.iterdescendants(tags) if test(tuple(element.items())))
-        if narrowing:
-            return [] if next(found, None) is None else query(tree)
-        return list(found)
+        matches = (element for element in tree.iterdescendants(tags) if passes(tuple(element.items())))
+        if not has_more_tests:
+            return list(matches)
+        # libxml2 does the further tests, but only on the few trees where some element passes the first.
+        return [] if next(matches, None) is None else query(tree)
 
+    _cached_tests.append(passes)
     return find
 
 
-def _translate(test: str) -> Callable[[dict[str, str]], Any] | None:
-    """The text comes from trafilatura's source, never from a page."""
-    parts = []
-    for token in TOKEN.finditer(test):
-        if token["unknown"]:
-            return None
-        if token["attributes"]:
-            names = tuple(token["attributes"].replace("@", "").split("|"))
-            if token["as_text"] is None:
-                parts.append(f"({' or '.join(f'{name!r} in own' for name in names)})")
-            else:
-                # Of several attributes, XPath reads the one that the page has first.
-                parts.append(f"first(own, {names})" if names[1:] else f"own.get({names[0]!r}, '')")
-        elif token["name"]:
-            parts.append(f"(own.get({token['name']!r}) == {token['value'][1:-1]!r})")
-        elif token["literal"]:
-            parts.append(repr(token["literal"][1:-1]))
-        else:
-            parts.append(token["same"] or re.sub("[:-]", "_", token["function"]))
-    return eval(f"lambda own: {' '.join(parts)}", dict(FUNCTIONS))
+def _compile_test(test: str) -> AttributeTest | None:
+    """An XPath test as a Python function of an element's attributes, or None if it uses anything else."""
+    tokens = list(TOKEN.finditer(test))
+    if any(token["unknown"] for token in tokens):
+        return None
+    functions = {
+        "re_test": _re_test,
+        "contains": str.__contains__,
+        "starts_with": str.startswith,
+        "translate": _translate,
+        "first_value": _first_value,
+    }
+    # The evaluated text comes from trafilatura's source, never from a page.
+    return eval(f"lambda attributes: {' '.join(map(_as_python, tokens))}", functions)
+
+
+def _as_python(token: re.Match[str]) -> str:
+    if token["attributes"]:
+        names = tuple(token["attributes"].replace("@", "").split("|"))
+        if token["as_text"] is None:  # Outside a function's arguments, it asks whether the attribute is there.
+            return "(" + " or ".join(f"{name!r} in attributes" for name in names) + ")"
+        if len(names) == 1:
+            return f"attributes.get({names[0]!r}, '')"
+        return f"first_value(attributes, {names})"
+    if token["name"]:
+        return f"(attributes.get({token['name']!r}) == {token['value'][1:-1]!r})"
+    if token["literal"]:
+        return repr(token["literal"][1:-1])
+    if token["function"]:
+        return re.sub("[:-]", "_", token["function"])
+    return token["same"]
+
+
+def _first_value(attributes: dict[str, str], names: tuple[str, ...]) -> str:
+    """`@a|@b` as text. Of several attributes, XPath reads the one that the page has first."""
+    return next((value for name, value in attributes.items() if name in names), "")
+
+
+def _translate(text: str, old: str, new: str) -> str:
+    return text.translate(_translation_table(old, new))
+
+
+def _re_test(text: str, pattern: str, flags: str = "") -> re.Match[str] | None:
+    return _compile_pattern(pattern, flags).search(text)
+
+
+@cache
+def _compile_pattern(pattern: str, flags: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.IGNORECASE if "i" in flags else 0)

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import accumulate
 from pathlib import Path
 
 from data_pipeline.extractors import whole_page_text
 from data_pipeline.signals.language import language_score
 from data_pipeline.sources.records import Skipped
 
-SHORTEST_SCREENED, SCREENED_CHARACTERS = 100, 3_000
+# A page with less visible text than this passes the screen, since its language cannot be told.
+MIN_SCREENED_CHARACTERS = 100
+MAX_SCREENED_CHARACTERS = 3_000
 MAX_HTML_DEPTH = 10_000
 # Tags that stay open until they are closed, unlike <p>, <li> or <br>.
 CONTAINER_TAG = re.compile(
@@ -20,32 +21,47 @@ CONTAINER_TAG = re.compile(
 
 @dataclass(frozen=True)
 class Screen:
-    """Skips a page when the middle of its visible text scores below `below` for the language."""
+    """A quick test of a page's language, which saves extracting pages that a language rule would drop."""
 
+    # The language to keep, as the model names it, such as "en".
     language: str
+    # A page is skipped if it scores below this for the language.
     below: float
+    # The fastText model that scores languages.
     model: Path
+
+    def rejects(self, html: str) -> bool:
+        text = whole_page_text(html)
+        if len(text) < MIN_SCREENED_CHARACTERS:
+            return False
+        # The middle of a page is the least likely to be menus.
+        start = max(0, len(text) - MAX_SCREENED_CHARACTERS) // 2
+        (score,) = language_score(text[start : start + MAX_SCREENED_CHARACTERS], self.language, self.model)
+        return score < self.below
 
 
 @dataclass(frozen=True)
 class PageReader:
+    """Gives a page's text, or why it was skipped. It is a class so that the sandbox can hash and pickle it."""
+
     extractor: Callable[[str], str]
     screen: Screen | None = None
 
     def __call__(self, html: str) -> str | Skipped:
         if _is_too_deep(html):
             return Skipped("too_deep")
-        if (screen := self.screen) and len(text := whole_page_text(html)) >= SHORTEST_SCREENED:
-            start = max(0, len(text) - SCREENED_CHARACTERS) // 2
-            (score,) = language_score(text[start : start + SCREENED_CHARACTERS], screen.language, screen.model)
-            if score < screen.below:
-                return Skipped("other_language")
+        if self.screen and self.screen.rejects(html):
+            return Skipped("other_language")
         return self.extractor(html)
 
 
 def _is_too_deep(html: str) -> bool:
-    """HTML parsers take time quadratic in the depth."""
+    """Whether tags nest past the limit. It is checked before parsing, which takes time quadratic in the depth."""
     if html.count("<") <= MAX_HTML_DEPTH:
         return False
-    steps = (-1 if slash else 1 for slash in CONTAINER_TAG.findall(html))
-    return max(accumulate(steps, lambda depth, step: max(0, depth + step), initial=0)) > MAX_HTML_DEPTH
+    depth = 0
+    for closing_slash in CONTAINER_TAG.findall(html):
+        depth = max(0, depth - 1) if closing_slash else depth + 1
+        if depth > MAX_HTML_DEPTH:
+            return True
+    return False

@@ -13,6 +13,9 @@ WARM_UP_PAGE = "<html><body><article><p>A page that makes the extractor load all
 # The limit is on CPU time, so that a busy machine loses no page. This one catches a hang that uses none.
 CLOCK_SECONDS_PER_CPU_SECOND = 20
 TIMEOUT_EXITS = (-signal.SIGPROF, -signal.SIGALRM)
+# A crash may have come from outside, such as a shortage of memory, so a page gets a second try.
+MAX_CRASHES_PER_PAGE = 2
+NO_TIME_LIMIT = 0
 
 
 class PageFailed(Exception):
@@ -20,36 +23,43 @@ class PageFailed(Exception):
 
 
 def call_in_sandbox(function: Callable[[str], T], page: str, seconds: float) -> T:
-    """`function` must be hashable and picklable. Its start-up does not count against `seconds`."""
-    # A crash may have come from outside, such as a shortage of memory, so it gets a second try.
-    for _ in range(2):
+    """Return `function(page)` from the helper process, or raise PageFailed. It may take `seconds` of CPU time.
+
+    `function` must be hashable and picklable. Its start-up does not count against `seconds`.
+    """
+    for _ in range(MAX_CRASHES_PER_PAGE):
         helper = _helper()
         helper.warm_up(function)
         try:
             return helper.call(function, page, seconds)
         except (EOFError, ConnectionError):
-            if (status := helper.reap()) in TIMEOUT_EXITS:
+            status = helper.reap()
+            if status in TIMEOUT_EXITS:
                 raise PageFailed(f"it took over {seconds:g} s") from None
     raise PageFailed(f"it crashed the extractor (exit status {status})")
 
 
 class _Helper:
+    """The worker's end of the helper process."""
+
     def __init__(self) -> None:
         context = multiprocessing.get_context("spawn")
-        self.connection, theirs = context.Pipe()
-        self.process = context.Process(target=_serve, args=(theirs,), daemon=True)
+        self.connection, helpers_end = context.Pipe()
+        self.process = context.Process(target=_serve, args=(helpers_end,), daemon=True)
         self.process.start()
-        theirs.close()
-        self.warm: set[Callable[[str], Any]] = set()
+        helpers_end.close()
+        self.warmed_up: set[Callable[[str], Any]] = set()
 
     def warm_up(self, function: Callable[[str], Any]) -> None:
-        if function not in self.warm:
-            try:
-                self.call(function, WARM_UP_PAGE, 0)
-            except (EOFError, ConnectionError, PageFailed) as error:
-                _helper.cache_clear()
-                raise OSError(f"The extractor does not start: {error!r}") from error
-            self.warm.add(function)
+        """Let the function load its libraries and models, so that no real page pays for that."""
+        if function in self.warmed_up:
+            return
+        try:
+            self.call(function, WARM_UP_PAGE, NO_TIME_LIMIT)
+        except (EOFError, ConnectionError, PageFailed) as error:
+            _helper.cache_clear()
+            raise OSError(f"The extractor does not start: {error!r}") from error
+        self.warmed_up.add(function)
 
     def call(self, function: Callable[[str], T], page: str, seconds: float) -> T:
         self.connection.send((function, page, seconds))
@@ -59,15 +69,20 @@ class _Helper:
         return result
 
     def reap(self) -> int | None:
+        """The exit status of a helper that has died. The next page gets a new one."""
         _helper.cache_clear()
         self.process.join()
         return self.process.exitcode
 
 
-_helper = cache(_Helper)
+@cache
+def _helper() -> _Helper:
+    """This process's helper, started on first use."""
+    return _Helper()
 
 
 def _serve(connection: Connection) -> None:
+    """The helper process's main loop."""
     while True:
         try:
             function, page, seconds = connection.recv()
@@ -77,7 +92,7 @@ def _serve(connection: Connection) -> None:
 
 
 def _call_with_limit(function: Callable[[str], T], page: str, seconds: float) -> T | PageFailed:
-    # With no handler, either signal ends the process, even inside a C library. Zero sets no timer.
+    # With no handler, either signal ends the process, even inside a C library.
     signal.setitimer(signal.ITIMER_PROF, seconds)
     signal.setitimer(signal.ITIMER_REAL, seconds * CLOCK_SECONDS_PER_CPU_SECOND)
     try:
@@ -85,5 +100,5 @@ def _call_with_limit(function: Callable[[str], T], page: str, seconds: float) ->
     except Exception as error:
         return PageFailed(repr(error))
     finally:
-        signal.setitimer(signal.ITIMER_PROF, 0)
-        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.setitimer(signal.ITIMER_PROF, NO_TIME_LIMIT)
+        signal.setitimer(signal.ITIMER_REAL, NO_TIME_LIMIT)

@@ -1,4 +1,8 @@
-"""Parquet tables of one shard. All of a shard's tables hold the same documents in the same order."""
+"""Reads and writes the Parquet tables of one shard, which is the documents of one input file.
+
+A shard's first table has the columns of DOCUMENTS. Later stages write tables of their own, such as a signal's values.
+All hold the same documents in the same order, so row 7 of each is about the same document.
+"""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import islice
@@ -17,6 +21,7 @@ DOCUMENTS = pa.schema({name: pa.string() for name in ("id", "url", "dump", "date
 
 
 def batched(items: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
+    """The items in lists of `size`. The last may be shorter."""
     iterator = iter(items)
     while batch := list(islice(iterator, size)):
         yield batch
@@ -37,6 +42,7 @@ def write_columns(path: Path, **columns: np.ndarray) -> None:
 
 
 def iter_column(path: Path, name: str) -> Iterator[Any]:
+    """A column's values, read a batch at a time. Use it for texts, which may not fit in memory together."""
     with pq.ParquetFile(path, pre_buffer=False) as file:
         for batch in file.iter_batches(BATCH_ROWS, columns=[name], use_threads=False):
             yield from batch[name].to_pylist()
@@ -53,16 +59,19 @@ def read_column(path: Path, name: str) -> np.ndarray:
 
 
 def read_rows(path: Path, name: str, rows: Iterable[int]) -> dict[int, Any]:
-    """Reads only the row groups that hold them."""
-    wanted, found, start = np.unique(np.fromiter(rows, int)), dict[int, Any](), 0
+    """A column's values at the given row numbers, by row number. Only the row groups that hold them are read."""
+    wanted = np.unique(np.fromiter(rows, int))
+    values: dict[int, Any] = {}
+    start = 0
     with pq.ParquetFile(path) as file:
         for group in range(file.num_row_groups):
             stop = start + file.metadata.row_group(group).num_rows
-            if len(own := wanted[slice(*wanted.searchsorted([start, stop]))]):
-                values = file.read_row_group(group, [name])[name].take(own - start)
-                found.update(zip(own.tolist(), values.to_pylist(), strict=True))
+            in_group = wanted[wanted.searchsorted(start) : wanted.searchsorted(stop)]
+            if len(in_group):
+                column = file.read_row_group(group, [name])[name]
+                values.update(zip(in_group.tolist(), column.take(in_group - start).to_pylist(), strict=True))
             start = stop
-    return found
+    return values
 
 
 def count_rows(path: Path) -> int:
@@ -70,5 +79,6 @@ def count_rows(path: Path) -> int:
 
 
 def hash_ids(documents: Path, salt: str = "") -> np.ndarray:
-    hashes = (xxhash.xxh3_64_intdigest(f"{salt}:{id_}".encode()) for id_ in iter_column(documents, "sample_key"))
+    """A 64-bit hash of each document's sample key, for seeded draws. Each `salt` gives an independent draw."""
+    hashes = (xxhash.xxh3_64_intdigest(f"{salt}:{key}".encode()) for key in iter_column(documents, "sample_key"))
     return np.fromiter(hashes, np.uint64)

@@ -1,1 +1,7 @@
-"""Readers that turn one input file into records."""
+"""Where documents come from: finding input files, fetching them, and reading each into records.
+
+files.py, remote.py, listings.py   Which files a path, a URL, a snapshot or a hub data set names
+warc.py, jsonl.py, parquet.py      A reader for each format
+records.py, rows.py                What the readers yield, and how a row's columns become that
+sample*.py                         The simulated crawl
+"""

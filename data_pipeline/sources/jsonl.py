@@ -1,4 +1,8 @@
-"""JSON Lines: one object a line, with the text in one column."""
+"""Reads JSON Lines: one object a line, in UTF-8, with the text in one column.
+
+{"id": "a", "url": "https://a.example", "text": "The first document."}
+{"text": "The second.", "metadata": {"url": "https://b.example"}}
+"""
 
 import io
 from collections.abc import Iterator
@@ -16,32 +20,53 @@ CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
 
 
 def read_jsonl(path: Path, text_column: str) -> Iterator[Record | Skipped]:
+    """One result for each line that is not blank."""
     try:
-        with io.BufferedReader(pa.input_stream(path, CODECS.get(path.suffix.lower()))) as stream:
-            pieces = iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b"")
-            for number, line in enumerate(pieces, 1):
-                if len(line) > MAX_RECORD_BYTES:
-                    while not line.endswith(b"\n"):
-                        line = next(pieces, b"\n")
-                    yield Skipped("too_large")
-                elif record := _parse(line, text_column, f"line {number}"):
-                    if not line.endswith(b"\n") and isinstance(record, Skipped) and "EOF while" in str(record.problem):
-                        raise OSError(f"it ends inside line {number}")
-                    yield record
+        for number, line in enumerate(_read_lines(path), 1):
+            if line is None:
+                yield Skipped("too_large")
+                continue
+            record = _parse_line(line, text_column, place=f"line {number}")
+            if record is None:
+                continue
+            if _is_cut_short(line, record):
+                raise OSError(f"it ends inside line {number}")
+            yield record
     except OSError as error:
         raise DataError(f"{path} is cut short or damaged: {error}") from error
 
 
-def _parse(line: bytes, text_column: str, place: str) -> Record | Skipped | None:
+def _read_lines(path: Path) -> Iterator[bytes | None]:
+    """The file's lines, decompressed. None stands for a line over the size limit, which is never held whole."""
+    with io.BufferedReader(pa.input_stream(path, CODECS.get(path.suffix.lower()))) as stream:
+        pieces = iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b"")
+        for piece in pieces:
+            if len(piece) <= MAX_RECORD_BYTES:
+                yield piece
+                continue
+            while not piece.endswith(b"\n"):
+                piece = next(pieces, b"\n")
+            yield None
+
+
+def _is_cut_short(line: bytes, record: Record | Skipped) -> bool:
+    """Whether this is the file's last line, and its JSON stops in the middle."""
+    return not line.endswith(b"\n") and isinstance(record, Skipped) and "EOF while" in str(record.problem)
+
+
+def _parse_line(line: bytes, text_column: str, place: str) -> Record | Skipped | None:
+    """The line's record, or None for a blank line."""
     try:
-        if not (content := line.decode("utf-8-sig").strip()):
+        content = line.decode("utf-8-sig").strip()
+        if not content:
             return None
         # Unlike json.loads, this has a fixed limit on nesting, and refuses lone surrogates as Parquet does.
         row = from_json(content)
     except ValueError as error:
         if "recursion limit" in str(error):
             return Skipped("too_deep")
-        return Skipped("bad_record", f"{place}: not one JSON object ({str(error).replace('line 1 ', '')})")
+        cause = str(error).replace("line 1 ", "")  # The parser sees each line as its first.
+        return Skipped("bad_record", f"{place}: not one JSON object ({cause})")
     if not isinstance(row, dict):
         return Skipped("bad_record", f"{place}: not one JSON object")
     return as_record(row, text_column, place)

@@ -10,16 +10,20 @@ from xxhash import xxh3_64_intdigest
 
 from data_pipeline import DataError
 
+# The name of a builder in `datasets` -> our name for the format.
 HUB_FORMATS = {"parquet": "parquet", "json": "jsonl"}
+# The parts of a path that differ between a WARC file and its WET file, and between two commits of a data set.
+KIND_OR_COMMIT = re.compile(r"/(?:warc|wet)(?=/)|\.wet(?=\.gz)|^hf://.*@\w+")
 
 
 def list_snapshot(root: str, snapshot: str, kind: str) -> list[str]:
-    """Paths below `root`, such as crawl-data/CC-MAIN-2019-18/segments/.../warc/....warc.gz."""
+    """A snapshot's files as paths below `root`, such as crawl-data/CC-MAIN-2019-18/segments/.../warc/....warc.gz."""
     from data_pipeline.sources.remote import download
 
     url = f"{root}/crawl-data/{snapshot}/{kind}.paths.gz"
     with TemporaryDirectory() as folder:
-        download(url, listing := Path(folder) / "paths.gz")
+        listing = Path(folder) / "paths.gz"
+        download(url, listing)
         try:
             paths = gzip.decompress(listing.read_bytes()).decode().split()
         except (OSError, EOFError, zlib.error, UnicodeError) as error:
@@ -30,11 +34,12 @@ def list_snapshot(root: str, snapshot: str, kind: str) -> list[str]:
 
 
 def list_data_set(path: str, name: str | None, split: str, revision: str | None) -> tuple[str, list[str]]:
-    """Its format, and its files as `datasets` resolves them: URLs that name a commit, or local paths."""
+    """A data set's format, and its files as `datasets` resolves them: URLs that name a commit, or local paths."""
     import datasets
 
     # A listing needs the hub alone, not its viewer service or its download counter.
-    datasets.config.USE_PARQUET_EXPORT = datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
+    datasets.config.USE_PARQUET_EXPORT = False
+    datasets.config.HF_UPDATE_DOWNLOAD_COUNTS = False
     try:
         builder = datasets.load_dataset_builder(path, name, revision=revision)
     except Exception as error:  # The hub's clients have no common error type.
@@ -48,9 +53,12 @@ def list_data_set(path: str, name: str | None, split: str, revision: str | None)
 
 
 def sample_files(paths: list[str], count: int | None, seed: int) -> list[str]:
-    """A larger sample holds a smaller one. WARC and WET samples, and a data set's commits, choose alike."""
+    """A seeded sample of `count` paths, or all of them for None.
 
-    def draw(path: str) -> int:
-        return xxh3_64_intdigest(f"{seed} " + re.sub(r"/(?:warc|wet)(?=/)|\.wet(?=\.gz)|^hf://.*@\w+", "", path))
+    A larger sample holds a smaller one. WARC and WET samples, and a data set's commits, choose alike.
+    """
 
-    return sorted(paths, key=draw)[:count]
+    def rank(path: str) -> int:
+        return xxh3_64_intdigest(f"{seed} {KIND_OR_COMMIT.sub('', path)}")
+
+    return sorted(paths, key=rank)[:count]

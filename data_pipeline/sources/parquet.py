@@ -1,4 +1,4 @@
-"""Parquet: one document a row."""
+"""Reads Parquet: one document a row."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -8,23 +8,32 @@ import pyarrow.parquet as pq
 
 from data_pipeline import DataError
 from data_pipeline.sources.records import MAX_RECORD_BYTES, Record, Skipped
-from data_pipeline.sources.rows import METADATA, OPTIONAL_COLUMNS, as_record, no_text_in
+from data_pipeline.sources.rows import METADATA, OPTIONAL_COLUMNS, as_record, describe_missing_text
 from data_pipeline.tables import BATCH_ROWS
 
 READ_BUFFER_BYTES = 2**20
 
 
 def read_parquet(path: Path, text_column: str) -> Iterator[Record | Skipped]:
+    """One result for each row."""
     try:
         with pq.ParquetFile(path, buffer_size=READ_BUFFER_BYTES, pre_buffer=False) as file:
-            columns = {name.strip().lower(): name for name in file.schema_arrow.names}
-            if text_column.lower() not in columns:
-                raise DataError(f"{path}: {no_text_in(text_column, list(columns.values()))}")
-            wanted = {columns[name] for name in (text_column.lower(), METADATA, *OPTIONAL_COLUMNS) if name in columns}
-            rows = (row for batch in file.iter_batches(BATCH_ROWS, columns=sorted(wanted)) for row in batch.to_pylist())
+            columns = _columns_to_read(path, file.schema_arrow.names, text_column)
+            rows = (row for batch in file.iter_batches(BATCH_ROWS, columns=columns) for row in batch.to_pylist())
             for number, row in enumerate(rows, 1):
-                record = as_record(row, text_column, f"row {number}")
-                is_too_large = isinstance(record, Record) and len(record.content.encode()) > MAX_RECORD_BYTES
-                yield Skipped("too_large") if is_too_large else record
+                record = as_record(row, text_column, place=f"row {number}")
+                if isinstance(record, Record) and len(record.content.encode()) > MAX_RECORD_BYTES:
+                    yield Skipped("too_large")
+                else:
+                    yield record
     except (OSError, pa.ArrowException, UnicodeError) as error:
         raise DataError(f"{path} is not Parquet, or is cut short or damaged: {error}") from error
+
+
+def _columns_to_read(path: Path, names: list[str], text_column: str) -> list[str]:
+    """The columns that a record is made from, as the file spells them."""
+    spellings = {name.strip().lower(): name for name in names}
+    if text_column.lower() not in spellings:
+        raise DataError(f"{path}: {describe_missing_text(text_column, list(spellings.values()))}")
+    wanted = (text_column.lower(), METADATA, *OPTIONAL_COLUMNS)
+    return sorted({spellings[name] for name in wanted if name in spellings})

@@ -8,19 +8,25 @@ MAX_RECORD_BYTES = 16 * 2**20
 
 
 class Record(NamedTuple):
+    """One page or row of an input file."""
+
     id: str
     url: str | None
+    # The Common Crawl snapshot, under FineWeb's name for that column.
     dump: str | None
     date: str | None
+    # HTML from a WARC file, and text from any other.
     content: str
-    # What seeded samples hash, where the id may also be in another file.
+    # What seeded samples hash in place of the id, where the id may also be in another file.
     sample_key: str | None = None
 
 
 class Skipped(NamedTuple):
-    """A record that gives no document. Faults in the file carry a `problem` that locates them."""
+    """A record that gives no document."""
 
+    # The key that it is counted under in `dropped`, such as "not_html".
     reason: str
+    # Where the record is and what is wrong with it, if it is a fault.
     problem: str | None = None
 
 

@@ -18,66 +18,83 @@ from data_pipeline.sources.files import FILE_NAMES, has_name_of
 
 # The waits double up to two minutes, and a Retry-After header overrides them.
 BACK_OFF = Retry(total=10, connect=3, status_forcelist=(429, 500, 502, 503, 504), backoff_factor=1, backoff_jitter=1)
-SECONDS_OF_SILENCE = 60
-BREAKS_WITHOUT_PROGRESS = 5
+TIMEOUT_SECONDS = 60
+MAX_BREAKS_WITHOUT_PROGRESS = 5
 BLOCK_BYTES = 2**24
 # What servers and fsspec's file systems call the things that change with a file's content.
 VERSION_FIELDS = ("size", "content-length", "etag", "md5hash", "blob_id", "mtime", "lastmodified", "last-modified")
 
 
 def find_remote_files(url: str, source_format: str) -> dict[str, dict[str, str]]:
-    """The file, a folder's files of that format or a glob's matches, each with what is known of its version."""
-    with _refusals_named(url):
-        if _is_http(url):
-            found = {url: dict(_request("HEAD", url).headers)}
-        else:
-            system, path = _file_system(url)
-            if system.isdir(path):
-                listed = system.find(path, detail=True)
-                listed = {name: info for name, info in listed.items() if has_name_of(source_format, name)}
-            else:
-                listed = system.glob(path, detail=True)
-            found = {system.unstrip_protocol(name): info for name, info in listed.items() if info["type"] == "file"}
-    if not found:
-        raise DataError(f"source.path matches no {source_format} file ({FILE_NAMES[source_format][1]}): {url}")
-    return {
-        file: {name.lower(): str(value) for name, value in info.items() if name.lower() in VERSION_FIELDS}
-        for file, info in found.items()
-    }
+    """The files that `url` names: one file, a folder's files of that format, or a glob's matches.
+
+    Each file's URL maps to what is known of its version, such as {"size": "120", "etag": "..."}.
+    """
+    with _refusals_as_data_errors(url):
+        details = {url: dict(_request("HEAD", url).headers)} if _is_http(url) else _list_files(url, source_format)
+    if not details:
+        raise DataError(f"source.path matches no {source_format} file ({FILE_NAMES[source_format].description}): {url}")
+    return {file: _version(fields) for file, fields in details.items()}
+
+
+def _list_files(url: str, source_format: str) -> dict[str, dict[str, Any]]:
+    """Each file's URL, with fsspec's details of it."""
+    file_system, path = _file_system(url)
+    if file_system.isdir(path):
+        listing = file_system.find(path, detail=True)
+        listing = {name: fields for name, fields in listing.items() if has_name_of(source_format, name)}
+    else:
+        listing = file_system.glob(path, detail=True)
+    return {file_system.unstrip_protocol(name): fields for name, fields in listing.items() if fields["type"] == "file"}
+
+
+def _version(fields: dict[str, Any]) -> dict[str, str]:
+    return {name.lower(): str(value) for name, value in fields.items() if name.lower() in VERSION_FIELDS}
 
 
 def download(url: str, out: Path) -> None:
-    """Complete `out`, which may hold the start of the file from an earlier try."""
-    furthest = breaks = 0
+    """Download `url` to `out`, going on after each break. `out` may hold the start of the file from an earlier try."""
+    append_rest = _append_from_http if _is_http(url) else _append_from_fsspec
+    most_bytes = 0
+    breaks_without_progress = 0
     with out.open("ab") as file:
         while True:
             try:
-                with _refusals_named(url):
-                    return _append_from_http(url, file) if _is_http(url) else _append_from_fsspec(url, file)
+                with _refusals_as_data_errors(url):
+                    append_rest(url, file)
+                return
             except DataError:
                 raise
             except Exception as error:  # Each client has its own error types.
-                breaks = 0 if file.tell() > furthest else breaks + 1
-                furthest = max(furthest, file.tell())
-                # requests raises only once it has backed off in vain.
-                is_final = isinstance(error, requests.RequestException) or getattr(error, "errno", 0) == errno.ENOSPC
-                if is_final or breaks == BREAKS_WITHOUT_PROGRESS:
+                if file.tell() > most_bytes:
+                    most_bytes = file.tell()
+                    breaks_without_progress = 0
+                else:
+                    breaks_without_progress += 1
+                if _is_final(error) or breaks_without_progress == MAX_BREAKS_WITHOUT_PROGRESS:
                     raise OSError(f"Cannot download {url}: {error}. Run again to go on from here.") from error
 
 
+def _is_final(error: Exception) -> bool:
+    """Whether another try is pointless: the disk is full, or requests has already backed off in vain."""
+    return isinstance(error, requests.RequestException) or getattr(error, "errno", 0) == errno.ENOSPC
+
+
 def _append_from_http(url: str, file: BinaryIO) -> None:
-    with _request("GET", url, {"Range": f"bytes={file.tell()}-"} if file.tell() else {}) as response:
+    headers = {"Range": f"bytes={file.tell()}-"} if file.tell() else {}
+    with _request("GET", url, headers) as response:
         if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # The file was whole already.
             return
-        if response.status_code != HTTPStatus.PARTIAL_CONTENT:
-            file.truncate(file.seek(0))
+        if response.status_code != HTTPStatus.PARTIAL_CONTENT:  # The server sends it from the start.
+            file.seek(0)
+            file.truncate()
         # Unlike read, read1 hands over what came before a break.
         file.writelines(iter(partial(response.raw.read1, BLOCK_BYTES), b""))
 
 
 def _append_from_fsspec(url: str, file: BinaryIO) -> None:
-    system, path = _file_system(url)
-    with system.open(path, "rb", block_size=BLOCK_BYTES) as source:
+    file_system, path = _file_system(url)
+    with file_system.open(path, "rb", block_size=BLOCK_BYTES) as source:
         source.seek(file.tell())
         shutil.copyfileobj(source, file, BLOCK_BYTES)
 
@@ -88,7 +105,7 @@ def _request(method: str, url: str, headers: dict[str, str] | None = None) -> re
         session.mount(scheme, HTTPAdapter(max_retries=BACK_OFF))
     # Offsets count the file's own bytes, so the transfer must not be compressed.
     headers = {"Accept-Encoding": "identity", "User-Agent": "fineweb-ablate", **(headers or {})}
-    response = session.request(method, url, headers=headers, stream=True, timeout=SECONDS_OF_SILENCE)
+    response = session.request(method, url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS)
     if not response.ok and response.status_code != HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:
         raise DataError(f"Cannot read {url}: the server answers {response.status_code} {response.reason}.")
     return response
@@ -102,7 +119,8 @@ def _file_system(url: str) -> tuple[Any, str]:
 
 
 @contextmanager
-def _refusals_named(url: str) -> Iterator[None]:
+def _refusals_as_data_errors(url: str) -> Iterator[None]:
+    """A missing or forbidden file is the user's to fix, so it is not tried again."""
     try:
         yield
     except (FileNotFoundError, PermissionError) as error:

@@ -14,25 +14,36 @@ METADATA = "metadata"
 
 
 def as_record(row: dict[str, Any], text_column: str, place: str) -> Record | Skipped:
-    metadata = row[METADATA] if isinstance(row.get(METADATA), dict) else {}
-    columns = {name.strip().lower(): value for name, value in (*metadata.items(), *row.items()) if value is not None}
+    """The record of one row. `place`, such as "line 7", locates the row if it has no text."""
+    columns = _flatten(row)
     text = columns.get(text_column.lower())
     if not isinstance(text, str):
-        return Skipped("bad_record", f"{place}: {no_text_in(text_column, list(row))}")
+        return Skipped("bad_record", f"{place}: {describe_missing_text(text_column, list(row))}")
     id_, url, dump, date = (str(columns.get(name, "")) or None for name in OPTIONAL_COLUMNS)
-    id_ = id_ or xxhash.xxh3_128_hexdigest(f"{url} {dump} {date} {text}")
-    return Record(id_, url, dump, date, text, f"{id_} {url or xxhash.xxh3_64_hexdigest(text)}")
+    if id_ is None:
+        id_ = xxhash.xxh3_128_hexdigest(f"{url} {dump} {date} {text}")
+    # Ids such as row numbers repeat across files, and those rows must be sampled independently.
+    sample_key = f"{id_} {url or xxhash.xxh3_64_hexdigest(text)}"
+    return Record(id=id_, url=url, dump=dump, date=date, content=text, sample_key=sample_key)
 
 
-def no_text_in(text_column: str, columns: list[str]) -> str:
+def _flatten(row: dict[str, Any]) -> dict[str, Any]:
+    """The values of the row and of its metadata, by lower-case name. The row's win, and nulls are left out."""
+    metadata = row[METADATA] if isinstance(row.get(METADATA), dict) else {}
+    return {name.strip().lower(): value for name, value in (*metadata.items(), *row.items()) if value is not None}
+
+
+def describe_missing_text(text_column: str, columns: list[str]) -> str:
     return f"no text in the column {text_column!r} (source.text_column); the columns are {columns}"
 
 
 def with_distinct_ids(records: Iterable[Record | Skipped]) -> Iterator[Record | Skipped]:
+    """Number the repeats of an id: "a", "a#2", "a#3"."""
     occurrences: Counter[str] = Counter()
     for record in records:
         if isinstance(record, Record):
             occurrences[record.id] += 1
-            if (copy := occurrences[record.id]) > 1:
+            copy = occurrences[record.id]
+            if copy > 1:
                 record = record._replace(id=f"{record.id}#{copy}", sample_key=f"{record.sample_key}#{copy}")
         yield record

@@ -15,6 +15,8 @@ from data_pipeline.sources.sample_prose import read_passages
 
 JUNK_PER_ARTICLE = 0.35
 COPIES_PER_ARTICLE = 0.15
+# The copies are all of a few popular articles, so that duplicates come in clusters.
+ARTICLES_PER_POPULAR_ARTICLE = 25
 MENU = [
     "About us",
     "Advertise",
@@ -28,6 +30,7 @@ MENU = [
     "Search",
     "Shop",
 ]
+# Boilerplate inside the article, where an extractor keeps it and a line rule can remove it.
 STRAY_LINES = [
     "Share this:",
     "Read more",
@@ -38,26 +41,26 @@ STRAY_LINES = [
 
 
 def write_sample_crawl(wheel: Path, outs: Sequence[Path]) -> int:
-    """Spread the pages over the WARC files `outs`, and return how many there are."""
+    """Write the crawl, spread over the WARC files `outs`, and return its number of pages. It is the same every time."""
     random = Random(0)
     articles = [page for passages in read_passages(wheel).values() for page in _articles(random, passages)]
     words = sorted({word for page in articles for word in page[0].split() if word.isalpha()})
     junk = [random.choice(JUNK)(random, words) for _ in range(int(JUNK_PER_ARTICLE * len(articles)))]
-    popular = random.sample(articles, len(articles) // 25)
+    popular = random.sample(articles, len(articles) // ARTICLES_PER_POPULAR_ARTICLE)
     copies = random.choices(popular, k=int(COPIES_PER_ARTICLE * len(articles)))
     pages = articles + junk + copies
     random.shuffle(pages)
 
     template = Template((files(__package__) / "sample_page.html.j2").read_text("utf-8"), autoescape=True)
     titles = [_title(page) for page in articles]
-    records = [_record(random, template, page, titles) for page in pages]
+    records = [_warc_record(random, template, page, titles) for page in pages]
     for index, out in enumerate(outs):
         out.write_bytes(b"".join(gzip.compress(record, mtime=0) for record in records[index :: len(outs)]))
     return len(pages)
 
 
 def _articles(random: Random, passages: list[str]) -> Iterator[list[str]]:
-    """Passages are short, so a page joins several."""
+    """Articles of varied length, each as its paragraphs. Passages are short, so an article joins several."""
     paragraphs: list[str] = []
     for passage in passages:
         paragraphs += filter(None, map(str.strip, passage.splitlines()))
@@ -70,7 +73,8 @@ def _title(paragraphs: list[str]) -> str:
     return " ".join(paragraphs[0].split()[:6])
 
 
-def _record(random: Random, template: Template, paragraphs: list[str], titles: list[str]) -> bytes:
+def _warc_record(random: Random, template: Template, paragraphs: list[str], titles: list[str]) -> bytes:
+    """A response that holds the paragraphs as a page of a made-up site, whose sidebar links to some of `titles`."""
     site = f"site{random.randrange(200)}.example"
     html = template.render(
         site=site,

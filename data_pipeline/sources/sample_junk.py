@@ -1,4 +1,7 @@
-"""The kinds of junk that the sample crawl mixes in. Each function gives a page's paragraphs."""
+"""The kinds of junk that the sample crawl mixes in.
+
+Each function gives a page's paragraphs. `words` is the vocabulary of the crawl's real articles.
+"""
 
 from collections.abc import Callable
 from random import Random
@@ -6,7 +9,8 @@ from random import Random
 GOODS = ["boots", "cables", "lamps", "mugs", "phone cases", "rugs", "tyres", "watches"]
 SALES_WORDS = ["best", "bulk", "buy", "cheap", "deal", "discount", "free", "near me", "online", "sale", "top"]
 FILLER = ["amet", "dolor", "elit", "labore", "magna", "minim", "sed", "sit", "tempor", "ut", "veniam"]
-GERMAN_CLAUSES = (
+# A sentence takes one phrase from each list.
+GERMAN_PHRASES = (
     ["Der Verein", "Die Stadt", "Unsere Schule", "Das kleine Museum", "Die neue Bibliothek"],
     ["plant", "eröffnet", "verschiebt", "unterstützt", "beschreibt"],
     ["im Frühjahr", "nach langer Pause", "mit großer Freude", "trotz des Regens", "wie jedes Jahr"],
@@ -41,7 +45,7 @@ def leaked_script(random: Random, words: list[str]) -> list[str]:
 
 def german_notices(random: Random, words: list[str]) -> list[str]:
     def sentence() -> str:
-        return " ".join(map(random.choice, GERMAN_CLAUSES))
+        return " ".join(map(random.choice, GERMAN_PHRASES))
 
     return [" ".join(sentence() for _ in range(4)) for _ in range(5)]
 
