@@ -7,35 +7,53 @@ from urllib.parse import unquote, urlsplit
 
 
 class Server(ThreadingHTTPServer):
-    """`faults[path]` is used up one GET at a time: a status, "cut" halfway, or "no ranges"."""
-
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.files, self.faults, self.gets = {}, defaultdict(list), []
+        # Path -> content.
+        self.files = {}
+        # Path -> what goes wrong on its next GETs, one each: a status, "cut" halfway, or "no ranges".
+        self.faults = defaultdict(list)
+        # The path and the first byte wanted of each GET so far.
+        self.gets = []
 
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        path, start, stop = unquote(urlsplit(self.path).path), 0, None
-        if wanted := self.headers["Range"]:
-            first, last = wanted.removeprefix("bytes=").split("-")
-            start, stop = int(first), int(last) + 1 if last else None
+        path = unquote(urlsplit(self.path).path)
+        start, stop = self.byte_range()
         fault = None
         if self.command == "GET":
             self.server.gets.append((path, start))
-            fault = self.server.faults[path].pop(0) if self.server.faults[path] else None
+            if self.server.faults[path]:
+                fault = self.server.faults[path].pop(0)
+
         content = self.server.files.get(path)
-        if content is None or isinstance(fault, int) or start >= len(content) > 0:
-            return self.reply(404 if content is None else fault or 416, b"", {"Retry-After": "1"})
+        if content is None:
+            return self.refuse(404)
+        if isinstance(fault, int):
+            return self.refuse(fault)
+        if content and start >= len(content):
+            return self.refuse(416)
+
         headers = {"ETag": f'"{hashlib.md5(content).hexdigest()}"', "X-Repo-Commit": "c" * 40}
-        if not wanted or fault == "no ranges":
-            return self.reply(200, content, headers, fault == "cut")
+        if not self.headers["Range"] or fault == "no ranges":
+            return self.reply(200, content, headers, is_cut=fault == "cut")
         part = content[start:stop]
         headers["Content-Range"] = f"bytes {start}-{start + len(part) - 1}/{len(content)}"
-        return self.reply(206, part, headers, fault == "cut")
+        return self.reply(206, part, headers, is_cut=fault == "cut")
 
     do_HEAD = do_POST = do_GET
+
+    def byte_range(self):
+        """The start and stop of the slice that the request wants."""
+        if not self.headers["Range"]:
+            return 0, None
+        first, last = self.headers["Range"].removeprefix("bytes=").split("-")
+        return int(first), int(last) + 1 if last else None
+
+    def refuse(self, status):
+        self.reply(status, b"", {"Retry-After": "1"})
 
     def reply(self, status, body, headers, is_cut=False):
         self.rfile.read(int(self.headers["Content-Length"] or 0))

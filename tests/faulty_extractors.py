@@ -8,6 +8,7 @@ from functools import cache
 
 
 def faulty(page):
+    """Fails in the way that the page names, and returns any other page as it is."""
     if page == "raise":
         raise ValueError(page)
     if page == "spin":
@@ -21,6 +22,7 @@ def faulty(page):
 
 @cache
 def _load():
+    """Uses more CPU time, once, than the tests allow a page."""
     until = time.process_time() + 0.3
     while time.process_time() < until:
         pass

@@ -13,22 +13,26 @@ from data_pipeline.fast_xpath import faster
 from data_pipeline.sources.records import Record
 from data_pipeline.sources.warc import read_warc
 
+# trafilatura's lists of expressions, loaded afresh because the imported module's get replaced.
 STOCK = {name: value for name, value in runpy.run_path(xpaths.__file__).items() if isinstance(value, list)}
-PAIRS = [(query, fast) for queries in STOCK.values() for query in queries if (fast := faster(query)) is not query]
+ALL_PAIRS = [(query, faster(query)) for queries in STOCK.values() for query in queries]
+PAIRS = [(query, stand_in) for query, stand_in in ALL_PAIRS if stand_in is not query]
 TAGS = ["div", "div", "section", "span", "p", "ul", "a", "article", "h1", "h2"]
 
 
 @st.composite
 def tree_for(draw, query):
-    """Its attributes and their values are those that the query speaks of, in any order and letter case."""
+    """A small tree whose attributes and values are those that the query speaks of, in any order and letter case."""
     literals = " ".join(re.findall(r"'([^']*)'", query.path))
     word = st.sampled_from(["", " ", *re.findall(r"[\w:-]+", literals)])
     value = st.lists(word | word.map(str.title), max_size=2).map("".join)
     attributes = st.dictionaries(st.sampled_from(["href", *re.findall(r"@([\w-]+)", query.path)]), value, max_size=3)
     elements = [html.Element("body")]
-    for tag, own in draw(st.lists(st.tuples(st.sampled_from(TAGS), attributes), max_size=8)):
-        draw(st.sampled_from(elements)).append(element := html.Element(tag))
-        element.attrib.update(own.items())
+    for tag, drawn_attributes in draw(st.lists(st.tuples(st.sampled_from(TAGS), attributes), max_size=8)):
+        element = html.Element(tag)
+        element.attrib.update(drawn_attributes.items())
+        parent = draw(st.sampled_from(elements))
+        parent.append(element)
         elements.append(element)
     return elements[0]
 
@@ -36,9 +40,9 @@ def tree_for(draw, query):
 @settings(max_examples=600)
 @given(st.data())
 def test_stand_ins_find_what_libxml2_finds(data):
-    query, fast = data.draw(st.sampled_from(PAIRS))
+    query, stand_in = data.draw(st.sampled_from(PAIRS))
     tree = data.draw(tree_for(query))
-    assert fast(tree) == query(tree)
+    assert stand_in(tree) == query(tree)
 
 
 def test_the_slowest_expressions_have_stand_ins():
@@ -47,10 +51,13 @@ def test_the_slowest_expressions_have_stand_ins():
 
 @pytest.mark.parametrize("path", [".//*[.//h1]", ".//*[@id|@class='a']", ".//*[@id!='a']", ".//*[@id]|.//p", ".//*[1]"])
 def test_other_forms_are_left_alone(path):
-    assert faster(query := XPath(path)) is query
+    query = XPath(path)
+    assert faster(query) is query
 
 
-@pytest.mark.parametrize("files", ["pages-00000.*", pytest.param("*", marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "files", [pytest.param("pages-00000.*", marks=pytest.mark.parity), pytest.param("*", marks=pytest.mark.slow)]
+)
 def test_real_pages_give_stock_trafilaturas_text(shared, files):
     records = (record for path in (shared / "pages").glob(files) for record in read_warc(path))
     pages = [record.content for record in records if isinstance(record, Record)]

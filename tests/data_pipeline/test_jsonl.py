@@ -13,6 +13,7 @@ CLEAN = '{"id": "a", "url": "https://a.example", "text": "Één"}\n{"id": "b", "
 
 
 def extract(tmp_path, content, name="rows.jsonl", **settings):
+    """The documents, by column, and the counts that a JSONL file of these bytes gives."""
     (tmp_path / name).write_bytes(content)
     counts = extract_file(tmp_path / name, Extraction("jsonl", **settings), tmp_path / "out")
     return pq.read_table(tmp_path / "out").to_pydict(), counts
@@ -58,7 +59,8 @@ def test_rows_past_the_limits_are_counted_and_the_next_is_read(tmp_path):
 
 def test_parquet_reads_as_jsonl_does(tmp_path):
     rows = {"Text": ["one", None, "three"], "id": [7, 8, 7], "metadata": [{"url": "https://a.example"}, None, None]}
-    pq.write_table(pa.table(rows), path := tmp_path / "rows.parquet")
+    path = tmp_path / "rows.parquet"
+    pq.write_table(pa.table(rows), path)
     counts = extract_file(path, Extraction("parquet"), tmp_path / "out")
     table = pq.read_table(tmp_path / "out").to_pydict()
     assert (table["id"], table["text"], table["url"]) == (["7", "7#2"], ["one", "three"], ["https://a.example", None])

@@ -19,8 +19,11 @@ def waits(monkeypatch):
 
 @pytest.fixture
 def fetch(server, tmp_path, waits):
+    """Downloads CONTENT from a server that commits the given faults, one a request, and returns what arrived."""
+
     def fetch(*faults):
-        server.files["/file"], server.faults["/file"] = CONTENT, list(faults)
+        server.files["/file"] = CONTENT
+        server.faults["/file"] = list(faults)
         download(f"{server.url}/file", tmp_path / "file")
         return (tmp_path / "file").read_bytes()
 
@@ -41,6 +44,7 @@ def test_waits_grow_and_a_server_that_stays_busy_is_an_error(fetch, waits, monke
 
 def test_a_broken_download_goes_on_from_where_it_broke(fetch, server):
     assert fetch(*["cut"] * 8) == CONTENT
+    # Each cut delivers half of what was left.
     assert [start for _, start in server.gets] == [2**16 - 2 ** (16 - cuts) for cuts in range(9)]
 
 

@@ -23,6 +23,7 @@ PAGE = (
 
 
 def response(body, headers="Content-Type: text/html", status="200 OK", number=0):
+    """The bytes of one WARC response record."""
     block = f"HTTP/1.1 {status}\r\n{headers}\r\n\r\n".encode() + body
     head = (
         f"WARC/1.0\r\nWARC-Type: response\r\nWARC-Record-ID: <urn:{number}>\r\n"
@@ -71,10 +72,14 @@ def test_responses_that_are_not_pages_are_counted(tmp_path):
     assert read(tmp_path, content) == [Skipped("not_html"), Skipped("http_status")]
 
 
-@pytest.mark.parametrize(("name", "pack", "ending"), [("crawl.warc", bytes, 4), ("crawl.warc.gz", gzip.compress, 0)])
-def test_a_file_cut_inside_a_record_is_refused(tmp_path, name, pack, ending):
-    first, second = pack(response(b"<p>One</p>")), pack(response(b"<p>Two</p>", number=1))
-    for cut in range(1, len(second) - ending):
+@pytest.mark.parametrize(
+    ("name", "pack", "spare_bytes"), [("crawl.warc", bytes, 4), ("crawl.warc.gz", gzip.compress, 0)]
+)
+def test_a_file_cut_inside_a_record_is_refused(tmp_path, name, pack, spare_bytes):
+    first = pack(response(b"<p>One</p>"))
+    second = pack(response(b"<p>Two</p>", number=1))
+    # A plain file loses nothing with the line breaks after its last record.
+    for cut in range(1, len(second) - spare_bytes):
         with pytest.raises(DataError, match="cut short"):
             read(tmp_path, first + second[:cut], name)
 
@@ -94,9 +99,8 @@ def test_only_nesting_past_the_limit_is_skipped():
 
 def test_the_language_screen_skips_only_another_language():
     reader = PageReader(whole_page_text, Screen("en", 0.02, fetch("lid.176.ftz")))
-    assert reader("<p>Die Stadt eröffnet im Frühjahr eine neue Bibliothek für Kinder.</p>" * 2) == Skipped(
-        "other_language"
-    )
+    german = "<p>Die Stadt eröffnet im Frühjahr eine neue Bibliothek für Kinder.</p>" * 2
+    assert reader(german) == Skipped("other_language")
     assert reader(PAGE) == whole_page_text(PAGE)
 
 
@@ -115,9 +119,10 @@ def test_whole_page_keeps_all_visible_text():
 @pytest.fixture
 def extract_with(tmp_path, monkeypatch):
     def extract(function, *pages):
-        monkeypatch.setitem(EXTRACTORS, "own", Extractor(function, ()))
+        monkeypatch.setitem(EXTRACTORS, "faulty", Extractor(function, ()))
         (tmp_path / "crawl.warc").write_bytes(b"".join(response(page, number=n) for n, page in enumerate(pages)))
-        return extract_file(tmp_path / "crawl.warc", Extraction("warc", "own", page_seconds=0.05), tmp_path / "out")
+        extraction = Extraction("warc", extractor="faulty", page_seconds=0.05)
+        return extract_file(tmp_path / "crawl.warc", extraction, tmp_path / "out")
 
     return extract
 
@@ -172,15 +177,17 @@ def test_every_real_file_is_read_or_refused_with_its_name_and_the_cause(shared, 
     paths = [*(shared / "commoncrawl").iterdir(), *(shared / "warc-format").iterdir()]
     assert {path.name for path in paths} == REAL_FILES.keys()
     for path in paths:
-        expected, is_wet = REAL_FILES[path.name], ".wet" in path.name or "ccnet" in path.name
+        expected = REAL_FILES[path.name]
+        is_wet = ".wet" in path.name or "ccnet" in path.name
         extraction = Extraction("wet") if is_wet else Extraction("warc", "whole_page")
         if isinstance(expected, str):
             with pytest.raises(DataError, match=f"{path.name}.*{expected}"):
                 extract_file(path, extraction, tmp_path / "out")
             continue
-        assert extract_file(path, extraction, tmp_path / "out")["documents"] == expected[0], path
+        documents, phrase = expected
+        assert extract_file(path, extraction, tmp_path / "out")["documents"] == documents, path
         for text in read_column(tmp_path / "out", "text")[:1]:
-            assert expected[1] in text, path
+            assert phrase in text, path
 
 
 def test_a_page_has_one_id_in_warc_and_wet(shared):
