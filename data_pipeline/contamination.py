@@ -1,4 +1,7 @@
-"""The runs of words that documents share with benchmark items, ignoring punctuation and letter case."""
+"""The runs of words that documents share with benchmark items, ignoring punctuation and letter case.
+
+The index is a .npy file of two rows: the sorted hashes of the items' n-grams, and the number of each one's item.
+"""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -14,12 +17,13 @@ from data_pipeline.ngrams import ngram_hashes
 
 # Chinese and Japanese have no spaces, so each of their characters is a word.
 WORD = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}]|[\w--[_\p{Han}\p{Hiragana}\p{Katakana}]]+", regex.V1)
-ASCII_MARKS_AS_SPACE = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+ASCII_MARKS_AS_SPACE = bytes(byte if byte > 127 or chr(byte).isalnum() else ord(" ") for byte in range(256))
 # A prompt adds these, and a page that quotes an item may or may not.
 PROMPT_LABELS = re.compile(r"\b(?:Question|Answer):")
 
 
 def word_ngrams(text: str, n: int) -> np.ndarray:
+    """The hash of each run of `n` words."""
     # Splitting bytes first leaves the slower pattern few chunks.
     chunks = normalize("NFKC", text).casefold().encode().translate(ASCII_MARKS_AS_SPACE).split()
     if not text.isascii():
@@ -33,22 +37,35 @@ def _words(chunk: bytes) -> tuple[bytes, ...]:
 
 
 def write_index(items: Sequence[str], n: int, out: Path) -> int:
-    """Two rows: the sorted n-grams, and each one's item. Returns how many items are long enough to have any."""
+    """Write the index of the items, and return how many of them are long enough to have an n-gram."""
     ngrams = [np.union1d(word_ngrams(item, n), word_ngrams(PROMPT_LABELS.sub(" ", item), n)) for item in items]
+    counts = list(map(len, ngrams))
     hashes = np.concatenate(ngrams)
-    owners = np.repeat(np.arange(len(items), dtype=np.uint64), list(map(len, ngrams)))
-    np.save(out, np.stack([hashes, owners]).take(hashes.argsort(kind="stable"), axis=1))
-    return sum(len(own) > 0 for own in ngrams)
+    item_numbers = np.repeat(np.arange(len(items), dtype=np.uint64), counts)
+    np.save(out, np.stack([hashes, item_numbers]).take(hashes.argsort(kind="stable"), axis=1))
+    return sum(count > 0 for count in counts)
 
 
 def find_shared(texts: Iterable[str], index: Path, n: int) -> tuple[np.ndarray, np.ndarray]:
     """Each document's count of distinct shared n-grams, and the (document, item) pairs that share any."""
-    hashes, owners = np.asarray(np.load(index, "r"))
-    counts, pairs = [], list[tuple[int, int]]()
+    hashes, item_numbers = np.asarray(np.load(index, mmap_mode="r"))
+    counts = []
+    pairs: list[tuple[int, int]] = []
     for row, text in enumerate(texts):
-        own = np.sort(word_ngrams(text, n)) if len(hashes) else hashes
-        shared = np.unique(own[hashes.take(hashes.searchsorted(own), mode="clip") == own])
+        shared = _shared_ngrams(text, hashes, n)
         counts.append(len(shared))
+        # Several items may have the same n-gram.
         spans = map(slice, hashes.searchsorted(shared), hashes.searchsorted(shared, "right"))
-        pairs += ((row, item) for item in sorted({item for span in spans for item in owners[span].tolist()}))
+        items = {item for span in spans for item in item_numbers[span].tolist()}
+        pairs += [(row, item) for item in sorted(items)]
     return np.array(counts, float), np.array(pairs, np.int64).reshape(-1, 2)
+
+
+def _shared_ngrams(text: str, indexed: np.ndarray, n: int) -> np.ndarray:
+    """The distinct n-grams of the text that are among the sorted hashes `indexed`."""
+    if not len(indexed):
+        return indexed
+    # Searching for sorted values is faster.
+    ngrams = np.sort(word_ngrams(text, n))
+    nearest = indexed.take(indexed.searchsorted(ngrams), mode="clip")
+    return np.unique(ngrams[nearest == ngrams])

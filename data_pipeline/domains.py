@@ -10,6 +10,7 @@ import numpy as np
 from data_pipeline.select import read_kept
 from data_pipeline.tables import read_column, write_columns
 
+# The scheme, a user's name and "www." may each be missing.
 HOST = re.compile(r"\s*(?:[a-z][a-z0-9+.-]*://)?(?:[^/?#@]*@)?(?:www\.)?([^/?#:\s]*)")
 
 
@@ -20,20 +21,24 @@ class Domain(NamedTuple):
 
 
 def domain_of(url: str | None) -> Domain:
-    return Domain(HOST.match((url or "").lower())[1])  # type: ignore[index]
+    match = HOST.match((url or "").lower())
+    return Domain(match[1] if match else "")
 
 
 def write_domain_shares(
     domains: Sequence[Path], masks: Sequence[Path], passing: Sequence[Path], outs: Sequence[Path]
 ) -> None:
-    """Of the documents that `masks` keep, the share that `passing` keeps too. With no domain, it is 1."""
+    """Write each document's `domain_share`: of its domain's documents in `masks`, the share that `passing` keeps.
+
+    Each argument has a file for each shard. A document with no domain gets 1.
+    """
     import pandas as pd
 
-    def count(table: Path, *both: Path) -> pd.DataFrame:
-        kept, passes = map(read_kept, both)
-        return pd.DataFrame({"kept": kept, "passes": passes}).groupby(read_column(table, "domain")).sum()
+    def count_by_domain(table: Path, mask: Path, passing_mask: Path) -> pd.DataFrame:
+        documents = pd.DataFrame({"kept": read_kept(mask), "passes": read_kept(passing_mask)})
+        return documents.groupby(read_column(table, "domain")).sum()
 
-    totals = pd.concat(map(count, domains, masks, passing)).groupby(level=0).sum()
+    totals = pd.concat(map(count_by_domain, domains, masks, passing)).groupby(level=0).sum()
     shares = totals["passes"] / np.maximum(totals["kept"], 1)
     shares[""] = 1.0
     for table, out in zip(domains, outs, strict=True):

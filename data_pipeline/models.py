@@ -9,6 +9,8 @@ from data_pipeline import DataError
 
 @dataclass(frozen=True)
 class OnHub:
+    """A repository of the hub, or one file in it."""
+
     repository: str
     file: str | None = None
     revision: str = "main"
@@ -21,6 +23,7 @@ Model = Path | OnHub
 
 
 def local_file(model: Model) -> Path:
+    """The path of a model that is one file, which is downloaded first if it is on the hub."""
     if isinstance(model, Path):
         return model
     from huggingface_hub import hf_hub_download
@@ -33,5 +36,8 @@ def local_file(model: Model) -> Path:
 
 def pretrained(model: Model) -> dict[str, Any]:
     """The arguments of transformers' `from_pretrained`."""
-    name, revision = (str(model), "main") if isinstance(model, Path) else (model.repository, model.revision)
+    if isinstance(model, Path):
+        name, revision = str(model), "main"
+    else:
+        name, revision = model.repository, model.revision
     return {"pretrained_model_name_or_path": name, "revision": revision, "trust_remote_code": False}

@@ -1,4 +1,8 @@
-"""The per-document functions that recipes can name, and running one over a shard."""
+"""The per-document functions that recipes can name, and running one over a shard.
+
+An operation is a signal, an edit or a dedup's keys, by the types in the named tuple that it returns: each float is a
+signal, a `text` makes it an edit, and `keys` are bytes. To add one, write the function and list it in `OPERATIONS`.
+"""
 
 import inspect
 import math
@@ -25,36 +29,43 @@ ARROW_TYPES = {str: pa.string(), float: pa.float64(), bytes: pa.binary()}
 
 @dataclass(frozen=True)
 class Operation:
-    """`function` takes some of `DOCUMENT_PARAMETERS`, then settings. It returns one value a column.
+    """A function of one document, with what the store must know about it."""
 
-    `libraries` decide its result. Raise `version` when a change of the code does.
-    """
-
+    # Takes some of DOCUMENT_PARAMETERS, then its settings, and returns a value for each column.
     function: Callable[..., Any]
+    # The name and type of each value that it returns.
     columns: Mapping[str, type]
+    # The packages whose versions can change its result.
     libraries: tuple[str, ...] = ()
+    # Raise it when a change of the code can change the result.
     version: int = 1
 
     @property
     def reads(self) -> list[str]:
-        return [name for name in DOCUMENT_PARAMETERS if name in inspect.signature(self.function).parameters]
+        """The columns of a document that the function takes."""
+        parameters = inspect.signature(self.function).parameters
+        return [name for name in DOCUMENT_PARAMETERS if name in parameters]
 
 
 def _built_in(function: Callable[..., Any], *libraries: str, version: int = 1) -> Operation:
-    return Operation(function, function.__annotations__["return"].__annotations__, libraries, version)
+    """The operation of a function whose columns are the fields of the named tuple that it returns."""
+    columns = function.__annotations__["return"].__annotations__
+    return Operation(function, columns, libraries=libraries, version=version)
 
 
 def _gopher(
     text: str, distinct_stop_words: bool = True, language: str | None = None, stop_words: tuple[str, ...] = STOP_WORDS
 ) -> tuple[float, ...]:
-    """One operation, so that the text is split into words once."""
+    """Gopher's repetition and quality signals in one operation, so that the text is split into words once."""
     return (*repetition(text, language), *quality(text, distinct_stop_words, language, stop_words))
 
 
 OPERATIONS = {
     "url_matches": _built_in(url.url_matches, "datatrove", "tldextract"),
     "language": _built_in(language.language_score),
-    "gopher": Operation(_gopher, Repetition.__annotations__ | Quality.__annotations__, ("spacy", "datatrove")),
+    "gopher": Operation(
+        _gopher, Repetition.__annotations__ | Quality.__annotations__, libraries=("spacy", "datatrove")
+    ),
     "line_shape": _built_in(lines.line_shape, "spacy", "datatrove"),
     "line_length": _built_in(lines.line_length),
     "surface": _built_in(surface.surface),
@@ -75,6 +86,7 @@ OPERATIONS = {
     "lines": _built_in(keys.line_keys),
 }
 EDITS = [name for name, operation in OPERATIONS.items() if "text" in operation.columns]
+# From each signal to the operation that measures it.
 SIGNALS = {
     column: name
     for name, operation in OPERATIONS.items()
@@ -84,27 +96,39 @@ SIGNALS = {
 
 
 def apply(name: str, operation: Operation, settings: Mapping[str, Any], documents: Path, texts: Path, out: Path) -> int:
-    """Write a row for each document. An edit also gets `characters`, so that emptied documents can be dropped."""
-    reads, is_edit = operation.reads, "text" in operation.columns
-    arguments = [iter_column(texts if column == "text" else documents, column) for column in reads]
-    nothing = {column: kind() for column, kind in operation.columns.items()}
+    """Run an operation over a shard, write a row for each document, and return their count.
+
+    The text comes from the table `texts`, since an edit may have changed it, and all else from `documents`. An edit
+    also gets the column `characters`, so that the documents which it empties can be dropped.
+    """
+    reads = operation.reads
+    is_edit = "text" in operation.columns
+    inputs = [iter_column(texts if column == "text" else documents, column) for column in reads]
+    empty_row = {column: kind() for column, kind in operation.columns.items()}
+
+    def row_of(id_: str, document: Mapping[str, Any]) -> dict[str, Any]:
+        # An earlier edit has emptied this document, and so dropped it.
+        if document.get("text") == "":
+            return empty_row
+        try:
+            return _as_row(operation.function(**document, **settings), operation.columns)
+        except Exception as error:
+            raise DataError(f"{name} failed on document {id_}: {type(error).__name__}: {error}") from error
 
     def rows() -> Iterator[dict[str, Any]]:
-        for id_, *values in zip(iter_column(documents, "id"), *arguments, strict=True):
-            document = dict(zip(reads, values, strict=True))
-            try:
-                # An edit has emptied this document, and so dropped it.
-                is_gone = document.get("text") == ""
-                row = nothing if is_gone else _as_row(operation.function(**document, **settings), operation.columns)
-            except Exception as error:
-                raise DataError(f"{name} failed on document {id_}: {type(error).__name__}: {error}") from error
-            yield row | {"characters": len(row["text"].strip())} if is_edit else row
+        for id_, *values in zip(iter_column(documents, "id"), *inputs, strict=True):
+            row = row_of(id_, dict(zip(reads, values, strict=True)))
+            if is_edit:
+                row = row | {"characters": len(row["text"].strip())}
+            yield row
 
     columns = {**operation.columns, "characters": float} if is_edit else operation.columns
-    return write_rows(out, pa.schema({column: ARROW_TYPES[kind] for column, kind in columns.items()}), rows())
+    schema = pa.schema({column: ARROW_TYPES[kind] for column, kind in columns.items()})
+    return write_rows(out, schema, rows())
 
 
 def _as_row(result: Any, columns: Mapping[str, type]) -> dict[str, Any]:
+    """Check what a function returned against its columns. A user's function returns a bare value, and not a tuple."""
     values = result if isinstance(result, tuple) and len(result) == len(columns) else (result,)
     row: dict[str, Any] = {}
     for (column, kind), value in zip(columns.items(), values, strict=True):

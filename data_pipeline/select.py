@@ -1,5 +1,12 @@
-"""Masks: which documents of a shard pass a list of thresholds, and which threshold stopped the others."""
+"""Masks: which documents of a shard pass a list of thresholds, and which threshold stopped the others.
 
+A mask is a Parquet table with a row for each document:
+
+    dropped_by   The number of the first check that the document failed, or `KEPT`
+    copies       How often the document is sampled. Only a mask from `write_copies` has it
+"""
+
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import compress
@@ -24,16 +31,19 @@ KEPT = -1
 
 @dataclass(frozen=True)
 class Bounds:
-    """The values that a filter keeps. `min` and `max` include the threshold; `above` and `below` do not.
+    """The values that a filter keeps."""
 
-    `or_zero` also keeps a value of 0. Of the documents that fail, `drop_share` go, chosen by a hash of their id.
-    """
-
+    # The lowest value that is kept.
     min: float | None = None
+    # The highest value that is kept.
     max: float | None = None
+    # Only values above this are kept.
     above: float | None = None
+    # Only values below this are kept.
     below: float | None = None
+    # Also keeps a value of 0, wherever the thresholds are.
     or_zero: bool = False
+    # The share of the failing documents that are dropped, chosen by a hash of their id.
     drop_share: float = 1.0
 
     def __post_init__(self) -> None:
@@ -44,10 +54,12 @@ class Bounds:
             raise ValueError("drop_share must be from 0 to 1")
 
     def allow(self, values: np.ndarray) -> np.ndarray:
+        """Which of the values lie within the bounds."""
         within = np.all([test(values, threshold) for threshold, test in self._tests()], axis=0)
         return within | (values == 0) if self.or_zero else within
 
     def _tests(self) -> list[tuple[float, np.ufunc]]:
+        """Each threshold that is set, with the comparison that a value must pass."""
         tests = (self.min, np.greater_equal), (self.max, np.less_equal), (self.above, np.greater), (self.below, np.less)
         return [(threshold, test) for threshold, test in tests if threshold is not None]
 
@@ -55,43 +67,53 @@ class Bounds:
 def write_mask(documents: Path, checks: Sequence[tuple[Path, str, Bounds]], out: Path) -> list[int]:
     """Apply (table, column, bounds) checks in order. Returns how many documents each was the first to stop."""
     dropped_by = np.full(count_rows(documents), KEPT, np.int16)
-    tables = {
-        table: read_columns(table, {column for path, column, _ in checks if path == table})
-        for table in {check[0] for check in checks}
-    }
+    wanted_columns = defaultdict(set)
+    for table, column, _ in checks:
+        wanted_columns[table].add(column)
+    values = {table: read_columns(table, columns) for table, columns in wanted_columns.items()}
     for index, (table, column, bounds) in enumerate(checks):
-        dropped_by[(dropped_by == KEPT) & failing(tables[table][column], column, bounds, documents)] = index
+        fails = failing(values[table][column], column, bounds, documents)
+        dropped_by[(dropped_by == KEPT) & fails] = index
     write_columns(out, dropped_by=dropped_by)
     return np.bincount(dropped_by[dropped_by != KEPT], minlength=len(checks)).tolist()
 
 
 def failing(values: np.ndarray, column: str, bounds: Bounds, documents: Path) -> np.ndarray:
+    """Which documents a check drops, given their `values` of the signal `column`."""
     fails = ~bounds.allow(values)
     if bounds.drop_share < 1:
-        fails &= hash_ids(documents, salt=column) >> np.uint64(11) < bounds.drop_share * 2**53
+        # A float holds 53 of the hash's 64 bits.
+        draws = hash_ids(documents, salt=column) >> np.uint64(11)
+        fails &= draws < bounds.drop_share * 2**53
     return fails
 
 
 def write_copies(mask: Path, cluster_sizes: np.ndarray, copies: Sequence[tuple[int, int]], out: Path) -> None:
-    """The mask, with how often each document is sampled. `copies` has that count from each cluster size on."""
+    """Write the mask again, with how often each document is sampled.
+
+    With `copies` of [(2, 2), (5, 3)], a document from a cluster of 2 to 4 is sampled twice, one from a larger cluster
+    three times, and any other once.
+    """
     sizes, counts = np.array([(0, 1), *sorted(copies)]).T
-    each = counts[sizes.searchsorted(cluster_sizes, "right") - 1]
-    write_columns(out, dropped_by=read_column(mask, "dropped_by"), copies=each)
+    document_copies = counts[sizes.searchsorted(cluster_sizes, "right") - 1]
+    write_columns(out, dropped_by=read_column(mask, "dropped_by"), copies=document_copies)
 
 
 def read_kept_rows(mask: Path) -> np.ndarray:
-    """Each as many times as it has copies."""
+    """The row numbers of the kept documents, each as many times as it has copies."""
     kept = read_kept(mask)
     copies = read_column(mask, "copies") if "copies" in pq.read_schema(mask).names else 1
     return np.repeat(np.arange(len(kept)), kept * copies)
 
 
 def read_kept(mask: Path) -> np.ndarray:
+    """For each document, whether the mask keeps it."""
     return read_column(mask, "dropped_by") == KEPT
 
 
 def write_survivors(columns: Mapping[str, tuple[Path, str]], mask: Path, out: Path) -> int:
     """Write the documents that `mask` keeps. `columns` gives each new column's table and name there."""
     schema = pa.schema({name: pq.read_schema(table).field(column).type for name, (table, column) in columns.items()})
-    kept = compress(zip(*(iter_column(*source) for source in columns.values()), strict=True), read_kept(mask))
+    rows = zip(*(iter_column(table, column) for table, column in columns.values()), strict=True)
+    kept = compress(rows, read_kept(mask))
     return write_rows(out, schema, (dict(zip(columns, values, strict=True)) for values in kept))

@@ -1,4 +1,7 @@
-"""A run's token stream: a seeded sample of a variant's documents, joined by the end-of-text token."""
+"""A run's token stream: a seeded sample of a variant's documents, joined by the end-of-text token.
+
+A stream is a file of token ids with no header, as little-endian integers of the tokenizer's `dtype`.
+"""
 
 import hashlib
 import os
@@ -17,6 +20,8 @@ from data_pipeline.tokenizer import describe
 
 
 class TokenShard(NamedTuple):
+    """The files of one shard that a stream is drawn from. `tokenize_shard` writes the last two."""
+
     documents: Path
     mask: Path
     tokens: Path
@@ -29,50 +34,63 @@ def write_stream(shards: Sequence[TokenShard], seed: str, length: int, end_of_te
     Documents come in the order of a hash of (seed, id), so two variants under one seed share most of their
     data. When they run out, another pass follows in a new order.
     """
-    kept = [read_kept_rows(shard.mask) for shard in shards]
-    sizes = np.concatenate([read_column(s.lengths, "tokens")[k] for s, k in zip(shards, kept, strict=True)]) + 1
+    kept_rows = [read_kept_rows(shard.mask) for shard in shards]
+    lengths = (read_column(shard.lengths, "tokens")[rows] for shard, rows in zip(shards, kept_rows, strict=True))
+    # Each document is followed by the end-of-text token.
+    sizes = np.concatenate(list(lengths)) + 1
     if not len(sizes):
         raise DataError("There are no documents to sample from.")
-    ids = _distinct_ids(shards, kept)
-    shard_starts = np.cumsum(list(map(len, kept)))[:-1]
+    ids = _distinct_ids(shards, kept_rows)
+    shard_starts = np.cumsum(list(map(len, kept_rows)))[:-1]
 
     with out.open("wb") as file:
         for epoch, epoch_start in enumerate(range(0, length, int(sizes.sum()))):
-            order = np.argsort(_mix(ids ^ np.uint64(xxhash.xxh3_64_intdigest(f"{seed} {epoch}"))), kind="stable")
+            salt = np.uint64(xxhash.xxh3_64_intdigest(f"{seed} {epoch}"))
+            order = np.argsort(_mix(ids ^ salt), kind="stable")
+            # Where each document starts in the stream.
             positions = np.empty_like(sizes)
             positions[order] = epoch_start + np.cumsum(sizes[order]) - sizes[order]
 
             # Each shard is read once and scattered, so one input file is open at a time.
-            for shard, rows, targets in zip(shards, kept, np.split(positions, shard_starts), strict=True):
-                tokens, lengths = _map(shard.tokens, dtype), read_column(shard.lengths, "tokens")
-                ends = np.cumsum(lengths)
-                for row, position in zip(rows[targets < length], targets[targets < length], strict=True):
-                    document = np.append(tokens[ends[row] - lengths[row] : ends[row]], end_of_text).astype(dtype)
-                    file.seek(position * tokens.itemsize)
+            for shard, rows, targets in zip(shards, kept_rows, np.split(positions, shard_starts), strict=True):
+                tokens = _ShardTokens(shard, dtype)
+                fits = targets < length
+                for row, position in zip(rows[fits], targets[fits], strict=True):
+                    document = np.append(tokens.of_document(row), end_of_text).astype(dtype)
+                    file.seek(position * document.itemsize)
                     file.write(document[: length - position].tobytes())
     return _fingerprint(out)
 
 
 def write_nanotron(shard: TokenShard, tokenizer: Path, name: str, open_file: Callable[[str], BinaryIO]) -> None:
-    """datatrove's three files, which nanotron reads: shuffled documents, where each ends, and the tokenizer's name."""
-    facts, rows = describe(tokenizer), read_kept_rows(shard.mask)
+    """Write a shard's kept documents as datatrove's three files, which nanotron reads. `open_file` takes a suffix.
+
+    .ds holds the shuffled documents, .ds.index where each ends, and .ds.metadata the tokenizer's `name` and the count.
+    """
+    description = describe(tokenizer)
+    tokens = _ShardTokens(shard, description["dtype"])
+    end_of_text = np.array(description["end_of_text"], description["dtype"])
+    rows = read_kept_rows(shard.mask)
     rows = rows[np.argsort(_mix(_distinct_ids([shard], [rows])), kind="stable")]
-    tokens, lengths = _map(shard.tokens, facts["dtype"]), read_column(shard.lengths, "tokens")
-    starts, end_of_text = np.cumsum(lengths) - lengths, np.array(facts["end_of_text"], facts["dtype"]).tobytes()
+    ends = np.cumsum(tokens.lengths[rows] + 1)
     with open_file(".ds") as file:
-        for start, length in zip(starts[rows], lengths[rows], strict=True):
-            file.write(tokens[start : start + length].tobytes() + end_of_text)
+        for row in rows:
+            file.write(tokens.of_document(row).tobytes() + end_of_text.tobytes())
     with open_file(".ds.index") as file:
-        file.write((ends := np.cumsum(lengths[rows] + 1)).astype("<u8").tobytes())
+        file.write(ends.astype("<u8").tobytes())
     with open_file(".ds.metadata") as file:
-        file.write(f"{name}|{tokens.itemsize}\n{ends[-1]}\n".encode())
+        file.write(f"{name}|{end_of_text.itemsize}\n{ends[-1]}\n".encode())
 
 
 def join_streams(streams: Sequence[Path], dtype: str, out: Path) -> str:
-    """Each stream starts over the last token of the one before, which is only a target. Returns the SHA-256."""
+    """Write the streams one after another, and return the SHA-256.
+
+    Each overwrites the last token of the one before, which training reads only as a target.
+    """
     with out.open("wb") as file:
         for stream in streams:
-            file.seek(-np.dtype(dtype).itemsize if file.tell() else 0, os.SEEK_CUR)
+            if file.tell():
+                file.seek(-np.dtype(dtype).itemsize, os.SEEK_CUR)
             with stream.open("rb") as part:
                 shutil.copyfileobj(part, file)
     return _fingerprint(out)
@@ -83,14 +101,24 @@ def _fingerprint(stream: Path) -> str:
         return hashlib.file_digest(written, "sha256").hexdigest()
 
 
-def _map(tokens: Path, dtype: str) -> np.ndarray:
-    """An empty file cannot be mapped."""
-    return np.asarray(np.memmap(tokens, dtype, "r")) if tokens.stat().st_size else np.empty(0, dtype)
+class _ShardTokens:
+    """A shard's tokens, mapped from disk."""
+
+    def __init__(self, shard: TokenShard, dtype: str) -> None:
+        # An empty file cannot be mapped.
+        is_empty = not shard.tokens.stat().st_size
+        self.tokens = np.empty(0, dtype) if is_empty else np.asarray(np.memmap(shard.tokens, dtype, "r"))
+        self.lengths = read_column(shard.lengths, "tokens")
+        self.ends = np.cumsum(self.lengths)
+
+    def of_document(self, row: int) -> np.ndarray:
+        end = self.ends[row]
+        return self.tokens[end - self.lengths[row] : end]
 
 
-def _distinct_ids(shards: Sequence[TokenShard], kept: Sequence[np.ndarray]) -> np.ndarray:
+def _distinct_ids(shards: Sequence[TokenShard], kept_rows: Sequence[np.ndarray]) -> np.ndarray:
     """A hash of each kept document's id. Equal ids are told apart, or copies would be sampled together."""
-    hashes = np.concatenate([hash_ids(s.documents)[k] for s, k in zip(shards, kept, strict=True)])
+    hashes = np.concatenate([hash_ids(shard.documents)[rows] for shard, rows in zip(shards, kept_rows, strict=True)])
     order = np.argsort(hashes, kind="stable")
     earlier_copies = np.arange(len(order)) - np.searchsorted(hashes[order], hashes[order])
     hashes[order] += earlier_copies.astype(np.uint64)

@@ -1,4 +1,10 @@
-"""A run's tokenizer, saved as a folder that `AutoTokenizer` opens."""
+"""A run's tokenizer, saved as a folder that `AutoTokenizer` opens.
+
+The folder holds two files:
+
+    tokenizer.json          The definition, with no truncation, padding or template
+    tokenizer_config.json   Names the end-of-text token, as both `bos_token` and `eos_token`
+"""
 
 import hashlib
 import json
@@ -13,13 +19,18 @@ DEFINITION_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
 GPT2_END_OF_TEXT = "<|endoftext|>"
 BYTE_TOKENS = 256
+# Its tokens are part of a tokenizer's fingerprint.
 PROBE = "It's  naïve:\r\n\t1,234.5 — 東京 🙂 "
 
 
 def cut_gpt2_tokenizer(gpt2: Path, vocab_size: int, out: Path) -> None:
-    """GPT-2 numbers its tokens in the order of its merges, so any prefix is a tokenizer. End of text comes last."""
+    """Save a tokenizer of GPT-2's first tokens, with end of text as the last of `vocab_size`.
+
+    GPT-2 numbers its tokens in the order of its merges, so any prefix of them is a tokenizer.
+    """
     definition = json.loads(gpt2.read_bytes())
-    model, end_of_text = definition["model"], vocab_size - 1
+    model = definition["model"]
+    end_of_text = vocab_size - 1
     model["vocab"] = {token: id_ for token, id_ in model["vocab"].items() if id_ < end_of_text}
     model["vocab"][GPT2_END_OF_TEXT] = end_of_text
     model["merges"] = model["merges"][: end_of_text - BYTE_TOKENS]
@@ -28,6 +39,7 @@ def cut_gpt2_tokenizer(gpt2: Path, vocab_size: int, out: Path) -> None:
 
 
 def copy_tokenizer(name: str, revision: str, out: Path) -> None:
+    """Save a tokenizer from a folder or from the hub."""
     from transformers import AutoTokenizer
 
     try:
@@ -35,7 +47,8 @@ def copy_tokenizer(name: str, revision: str, out: Path) -> None:
         definition = json.loads(tokenizer.backend_tokenizer.to_str())
     except Exception as error:  # Each file format has its own error types.
         raise DataError(f"Cannot load the tokenizer {name}: {error}") from error
-    if not (end_of_text := tokenizer.eos_token or tokenizer.sep_token):
+    end_of_text = tokenizer.eos_token or tokenizer.sep_token
+    if not end_of_text:
         raise DataError(f"The tokenizer {name} has no eos_token or sep_token to put between documents.")
     _save(definition, end_of_text, out)
 
@@ -56,7 +69,7 @@ def load_tokenizer(folder: Path) -> Tokenizer:
 
 
 def vocab_size(tokenizer: Tokenizer) -> int:
-    """Ids may have gaps."""
+    """The rows that an embedding needs. That may be more than there are tokens, since ids may have gaps."""
     return max(tokenizer.get_vocab().values()) + 1
 
 
@@ -65,9 +78,14 @@ def token_dtype(tokenizer: Tokenizer) -> str:
 
 
 def describe(folder: Path) -> dict[str, Any]:
-    """The fingerprint covers how this version of the library encodes, as well as the definition."""
-    tokenizer, definition = load_tokenizer(folder), json.loads((folder / DEFINITION_FILE).read_bytes())
-    end_of_text = tokenizer.token_to_id(json.loads((folder / CONFIG_FILE).read_bytes())["eos_token"])
+    """What a reader of its tokens must know about a tokenizer.
+
+    The fingerprint covers how this version of the library encodes, as well as the definition.
+    """
+    tokenizer = load_tokenizer(folder)
+    definition = json.loads((folder / DEFINITION_FILE).read_bytes())
+    config = json.loads((folder / CONFIG_FILE).read_bytes())
+    end_of_text = tokenizer.token_to_id(config["eos_token"])
     behaviour = json.dumps([definition["model"], tokenizer.encode(PROBE).ids, end_of_text], sort_keys=True)
     return {
         "fingerprint": hashlib.sha256(behaviour.encode()).hexdigest(),

@@ -1,4 +1,8 @@
-"""The tokens of one shard."""
+"""Tokenising one shard.
+
+It writes two files. One has every document's token ids end to end, with no separators and no header, in the tokenizer's
+`dtype`. The other is a Parquet table whose column `tokens` has each document's count.
+"""
 
 from functools import cache
 from pathlib import Path
@@ -11,8 +15,9 @@ from data_pipeline.tokenizer import load_tokenizer, token_dtype
 
 
 def tokenize_shard(texts: Path, tokenizer_folder: Path, tokens_out: Path, lengths_out: Path) -> int:
-    """Write every document's tokens end to end, with no separators, and the count for each."""
-    (tokenizer, dtype), lengths = _load(tokenizer_folder), []
+    """Write both files, and return the count of all tokens."""
+    tokenizer, dtype = _load(tokenizer_folder)
+    lengths = []
     with tokens_out.open("wb") as file:
         for batch in batched(iter_column(texts, "text")):
             for encoding in tokenizer.encode_batch_fast(batch, add_special_tokens=False):

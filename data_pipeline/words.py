@@ -17,44 +17,57 @@ from xxhash import xxh3_64_intdigest
 
 from data_pipeline.languages import word_splitter
 
+# `role` is one byte, padded with a zero: "." for a mark that closes a sentence, "," for other punctuation, "\n" for the
+# end of a line, and "w" for all else. So the roles of a text are a string that a pattern can search.
 WORD = np.dtype([("hash", "<u8"), ("length", "<u4"), ("flags", "<u2"), ("role", "S2")])
 pack_word = struct.Struct("<QIH2s").pack
-HAS_LETTER, IS_PUNCTUATION = 1, 2
-# The roles in a sentence are a closing mark, other punctuation, and all else.
+# The bits of `flags`.
+HAS_LETTER = 1
+IS_PUNCTUATION = 2
+# Among the roles: a closing mark, any other punctuation, and then a word.
 NEXT_SENTENCE = re.compile(rb"\.[,\0]*w")
 HYPHENATED = re.compile(r"[A-Za-z]+(?:-[A-Za-z]+)+")
 OTHER_SPACE = re.compile(r"[^\S ]")
 
 # spaCy's time on one chunk is quadratic, so a longer one counts as one word.
 LONGEST_SPLIT_CHUNK = 2_000
+# No suffix that spaCy splits off is longer, but for a row of full stops.
 LONGEST_SUFFIX = 12
 CHUNKS_REMEMBERED = 500_000
+# spaCy splits these marks off the end of any word, but a full stop only after some characters.
 MARKS_AFTER_ANY_WORD = frozenset(',;:!?)"”')
 BEFORE_FULL_STOP = frozenset(string.ascii_lowercase + string.digits)
 
 
 @lru_cache(maxsize=1)
 def split_words(text: str, language: str | None = None) -> np.ndarray:
-    """An array of `WORD`. A language that is named has datatrove's splitter for it, which is far slower."""
+    """The text's words, as an array of `WORD`. With a `language`, datatrove splits them, which is far slower."""
     splitter = _splitter()
     if language is None:
         return splitter.words_of(text.split())
-    return np.frombuffer(
-        b"".join([_pack(word, splitter.closing_marks) for word in word_splitter(language)(text)]), WORD
-    )
+    packed = [_pack(word, splitter.closing_marks) for word in word_splitter(language)(text)]
+    return np.frombuffer(b"".join(packed), WORD)
 
 
 def count_words_and_sentences(text: str) -> tuple[int, int]:
-    """A sentence starts a line, or starts at the first token after a closing mark that is not punctuation."""
+    """The text's words, and its sentences as spaCy's sentencizer counts them line by line.
+
+    A sentence starts a line, or starts at the first token after a closing mark that is not punctuation.
+    """
     lines = [line.removesuffix(" ") for line in text.splitlines() if line]
     # spaCy keeps all white space as a token, except one space after a word. Here that token is an empty chunk.
     spaced = (line if line.isprintable() else OTHER_SPACE.sub("  ", line) for line in lines)
     tokens = _splitter().words_of(" \n ".join(spaced).split(" "))
-    return int(np.count_nonzero(tokens["length"])), len(lines) + len(NEXT_SENTENCE.findall(tokens["role"].tobytes()))
+    words = int(np.count_nonzero(tokens["length"]))
+    sentences = len(lines) + len(NEXT_SENTENCE.findall(tokens["role"].tobytes()))
+    return words, sentences
 
 
 class _Splitter(dict[str, bytes | bytearray]):
-    """From a chunk to its packed words."""
+    """A cache from each chunk to its words, packed as `WORD` records.
+
+    A chunk that needs spaCy gets an empty bytearray at first, and waits. `_ask_spacy` then fills all of those in place.
+    """
 
     def __init__(self) -> None:
         self.spacy = _import_spacy()
@@ -65,16 +78,18 @@ class _Splitter(dict[str, bytes | bytearray]):
         self.forget()
 
     def forget(self) -> None:
+        """Empty this cache, and spaCy's own."""
         self.clear()
+        # Extra white space and the end of a line, which only the count of sentences sees.
         self.update({"": pack_word(0, 0, 0, b"w"), "\n": pack_word(0, 0, 0, b"\n")})
         english = self.english
         # An empty vocabulary computes no attributes for a new word, which is most of spaCy's time.
         self.tokenizer = self.spacy.tokenizer.Tokenizer(
             self.spacy.vocab.Vocab(),
-            english.rules,
-            english.prefix_search,
-            self._find_suffix,
-            english.infix_finditer,
+            rules=english.rules,
+            prefix_search=english.prefix_search,
+            suffix_search=self._find_suffix,
+            infix_finditer=english.infix_finditer,
             url_match=english.url_match,
         )
 
@@ -87,18 +102,20 @@ class _Splitter(dict[str, bytes | bytearray]):
         return np.frombuffer(b"".join(parts), WORD)
 
     def __missing__(self, chunk: str) -> bytes | bytearray:
-        packed: bytes | bytearray
         if len(chunk) > LONGEST_SPLIT_CHUNK:
             return _pack(chunk, self.closing_marks)
-        if chunk in self.exceptions or not (words := self._split_plain(chunk)):
-            self.waiting.append((chunk, packed := bytearray()))
-        else:
-            packed = words
+        packed: bytes | bytearray | None = None if chunk in self.exceptions else self._split_plain(chunk)
+        if packed is None:
+            packed = bytearray()
+            self.waiting.append((chunk, packed))
         self[chunk] = packed
         return packed
 
     def _split_plain(self, chunk: str) -> bytes | None:
-        """Most chunks are a word, a number or a hyphenated word, perhaps with a mark after it, and need no spaCy."""
+        """The packed words of a chunk that needs no spaCy, or else None.
+
+        Most chunks are a word, a number or a hyphenated word, perhaps with a mark after it.
+        """
         if chunk.isalpha():
             return pack_word(xxh3_64_intdigest(chunk), len(chunk), HAS_LETTER, b"w")
         has_mark = chunk[-1] in MARKS_AFTER_ANY_WORD or (chunk[-1] == "." and chunk[-2:-1] in BEFORE_FULL_STOP)
@@ -111,7 +128,7 @@ class _Splitter(dict[str, bytes | bytearray]):
         return b"".join([_pack(part, self.closing_marks) for part in (*words, *mark)])
 
     def _ask_spacy(self) -> None:
-        """One call for all the waiting chunks, since each call costs as much as a chunk."""
+        """Split all the waiting chunks in one call, since each call costs as much as a chunk."""
         waiting, self.waiting = self.waiting, []
         # A word between the chunks keeps spaCy from seeing one of its exceptions in two of them.
         tokens = self.tokenizer(" x ".join(chunk for chunk, _ in waiting))
@@ -119,11 +136,15 @@ class _Splitter(dict[str, bytes | bytearray]):
         for chunk, packed in waiting:
             start = 0
             while start < len(chunk):
-                packed += _pack(chunk[start : (start := start + next(lengths))], self.closing_marks)
+                stop = start + next(lengths)
+                packed += _pack(chunk[start:stop], self.closing_marks)
+                start = stop
+            # That word between the chunks.
             next(lengths, None)
 
     def _find_suffix(self, text: str) -> re.Match[str] | None:
-        """spaCy's own search tries every position, and no suffix is all letters unless a digit comes before it."""
+        """spaCy's search for a suffix, but only near the end: its own tries every position."""
+        # No suffix is all letters, unless a digit comes before it.
         if text[-LONGEST_SUFFIX:].isalpha():
             return None
         return self.english.suffix_search(text, len(text.rstrip(".")) - LONGEST_SUFFIX)
@@ -131,11 +152,21 @@ class _Splitter(dict[str, bytes | bytearray]):
 
 @lru_cache(maxsize=4096)
 def _pack(word: str, closing_marks: frozenset[str]) -> bytes:
+    """One word as a `WORD` record."""
     if word.isalpha():
         return pack_word(xxh3_64_intdigest(word), len(word), HAS_LETTER, b"w")
-    flags = HAS_LETTER * any(map(str.isalpha, word)) | IS_PUNCTUATION * PUNCTUATION_SET.issuperset(word)
-    is_punctuation = all(unicodedata.category(character)[0] == "P" for character in word)
-    role = b"." if word in closing_marks else b"," if is_punctuation else b"w"
+    flags = 0
+    if any(map(str.isalpha, word)):
+        flags |= HAS_LETTER
+    if PUNCTUATION_SET.issuperset(word):
+        flags |= IS_PUNCTUATION
+    # The flag follows datatrove's list of punctuation, and the role follows Unicode's, as spaCy does.
+    if word in closing_marks:
+        role = b"."
+    elif all(unicodedata.category(character)[0] == "P" for character in word):
+        role = b","
+    else:
+        role = b"w"
     return pack_word(xxh3_64_intdigest(word), len(word), flags, role)
 
 
@@ -143,7 +174,8 @@ _splitter = cache(_Splitter)
 
 
 def _import_spacy() -> Any:
-    """spaCy imports torch if it can, which takes seconds and does nothing for a tokenizer."""
+    """Import spaCy without torch, which would take seconds and does nothing for a tokenizer."""
+    # A module that is None cannot be imported.
     is_hidden = sys.modules.setdefault("torch", None) is None  # type: ignore[arg-type]
     try:
         import spacy

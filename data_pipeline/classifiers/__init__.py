@@ -8,7 +8,11 @@ from data_pipeline import DataError
 
 
 def label_weights(labels: Sequence[str], wanted: str | None, model: object) -> np.ndarray:
-    """A score is the probability of the wanted label, or else the expected value of labels that are numbers."""
+    """The weights that turn a model's probabilities for `labels` into one score.
+
+    The score is the probability of the wanted label. With none wanted, it is the expected value of labels that are
+    numbers. `model` only names the model in an error.
+    """
     if wanted is None and all(label.isdecimal() for label in labels):
         return np.array(labels, float)
     if wanted not in labels:

@@ -20,7 +20,9 @@ STUDENT_FILE = "model.bin"
 # In a page, fastText would take these for a label and for the end of the document.
 RESERVED = re.compile(r"__label__|</s>|\0")
 # A small set is gone through until it has given this many examples.
-FEWEST_EXAMPLES, FEWEST_EPOCHS, MOST_EPOCHS = 50_000, 3, 500
+FEWEST_EXAMPLES = 50_000
+FEWEST_EPOCHS = 3
+MOST_EPOCHS = 500
 MOST_BUCKETS = 2_000_000
 
 
@@ -36,16 +38,21 @@ def load(model: Model) -> Any:
 
 
 def score(texts: Sequence[str], model: Model, label: str | None) -> np.ndarray:
-    classifier, prepare = load(model), _preparation(model)
+    """Each text's score, as `label_weights` defines it."""
+    classifier = load(model)
+    prepare = _preparation(model)
     labels = classifier.labels
     weights = label_weights([name.removeprefix(LABEL_PREFIX) for name in labels], label, model)
-    by_label = dict(zip(labels, weights, strict=True))
-    predictions = (classifier.predict(prepare(text), k=-1) for text in texts)
-    return np.array([np.dot([by_label[name] for name in names], shares) for names, shares in predictions], float)
+    weight_of = dict(zip(labels, weights, strict=True))
+    scores = []
+    for text in texts:
+        names, probabilities = classifier.predict(prepare(text), k=-1)
+        scores.append(np.dot([weight_of[name] for name in names], probabilities))
+    return np.array(scores, float)
 
 
 def train(texts: Sequence[str], labels: Sequence[str], seed: int, out: Path) -> None:
-    """In one thread, since more would make the model depend on their timing."""
+    """Train a fastText student, and save it in the folder `out`."""
     import fasttext
 
     lines = [f"{LABEL_PREFIX}{label} {_one_line(text)}\n" for text, label in zip(texts, labels, strict=True)]
@@ -61,6 +68,7 @@ def train(texts: Sequence[str], labels: Sequence[str], seed: int, out: Path) -> 
             wordNgrams=2,
             minCount=2,
             bucket=min(MOST_BUCKETS, sum(line.count(" ") for line in lines)),
+            # More threads would make the model depend on their timing.
             thread=1,
             seed=seed,
             verbose=0,
@@ -69,14 +77,20 @@ def train(texts: Sequence[str], labels: Sequence[str], seed: int, out: Path) -> 
 
 
 def _one_line(text: str) -> str:
+    """A document as fastText reads one: a single line, with no reserved word."""
     return " ".join(RESERVED.sub(" ", text).split())
 
 
 @cache
 def _preparation(model: Model) -> Callable[[str], str]:
-    """Ultra-FineWeb's models learned from the tokens of a tokenizer that lies beside their folder."""
-    if not Path(str(model)).name.startswith("ultra_fineweb_"):
-        return _one_line
+    """The function that turns a document into the kind of line that the model learned from."""
+    if Path(str(model)).name.startswith("ultra_fineweb_"):
+        return _ultra_fineweb_preparation(model)
+    return _one_line
+
+
+def _ultra_fineweb_preparation(model: Model) -> Callable[[str], str]:
+    """Ultra-FineWeb's models read lower-case text without accents, split by a tokenizer beside their folder."""
     from transformers import AutoTokenizer
 
     root = model.parents[1] if isinstance(model, Path) else model

@@ -1,4 +1,10 @@
-"""Files of labelled documents: JSON Lines or Parquet, with a text and a score from 0 to 5."""
+"""Files of labelled documents: JSON Lines or Parquet, with a text and a score from 0 to 5.
+
+    {"text": "Water boils at a lower temperature on a mountain.", "score": 3}
+    {"text": "Buy now!", "score": null}
+
+The names of the columns may have any letter case, and other columns are ignored.
+"""
 
 import io
 from collections.abc import Iterator
@@ -15,7 +21,7 @@ TOP_SCORE = 5
 
 
 class Labelled(NamedTuple):
-    """`unscored` counts the rows that were left out, since their score is null."""
+    """Texts with their scores. `unscored` counts the rows that were left out, since their score is null."""
 
     texts: list[str]
     scores: list[float]
@@ -23,12 +29,16 @@ class Labelled(NamedTuple):
 
 
 def read_labels(path: Path) -> Labelled:
-    texts, scores, unscored = [], [], 0
+    texts = []
+    scores = []
+    unscored = 0
     for place, row in _rows(path):
         columns = {name.strip().lower(): value for name, value in row.items()}
-        if not isinstance(text := columns.get("text"), str) or not text.strip() or "score" not in columns:
+        text = columns.get("text")
+        if not isinstance(text, str) or not text.strip() or "score" not in columns:
             raise DataError(f"{path}, {place}, needs a text and a score. Its columns are {list(row)}.")
-        if (score := columns["score"]) is None:
+        score = columns["score"]
+        if score is None:
             unscored += 1
         elif type(score) in (int, float) and -0.5 <= score < TOP_SCORE + 0.5:
             texts.append(text)
@@ -41,19 +51,21 @@ def read_labels(path: Path) -> Labelled:
 
 
 def _rows(path: Path) -> Iterator[tuple[str, dict[str, Any]]]:
+    """Each row, after its place in the file as an error would name it."""
     try:
         if path.suffix.lower() == ".parquet":
-            yield from ((f"row {number}", row) for number, row in enumerate(pq.read_table(path).to_pylist(), 1))
+            for number, row in enumerate(pq.read_table(path).to_pylist(), 1):
+                yield f"row {number}", row
             return
         with io.TextIOWrapper(pa.input_stream(path), "utf-8-sig") as lines:
             for number, line in enumerate(lines, 1):
                 if line.strip():
-                    yield f"line {number}", _object(line, f"{path}, line {number},")
+                    yield f"line {number}", _json_object(line, f"{path}, line {number},")
     except (OSError, UnicodeError, pa.ArrowException) as error:
         raise DataError(f"Cannot read {path} as UTF-8 JSON Lines or Parquet: {error}") from error
 
 
-def _object(line: str, place: str) -> dict[str, Any]:
+def _json_object(line: str, place: str) -> dict[str, Any]:
     try:
         row = from_json(line)
     except ValueError:

@@ -23,25 +23,33 @@ def classify(
     max_tokens: Annotated[int, Field(ge=8)] = 512,
     precision: Literal["fp32", "bf16"] = "fp32",
 ) -> Classified:
-    return Classified(*score_texts([text], "cpu", model, label, max_tokens, precision))
+    """One document's score. Its signature defines a rule's arguments, and whole shards go through `score_texts`."""
+    (score,) = score_texts([text], device="cpu", model=model, label=label, max_tokens=max_tokens, precision=precision)
+    return Classified(score)
 
 
 def score_texts(
     texts: Sequence[str], device: str, model: Model, label: str | None, max_tokens: int, precision: str
 ) -> np.ndarray:
+    """A score for each text. A fastText model ignores `device`, `max_tokens` and `precision`."""
     if file := fasttext_file(model):
         scores = fast_text.score(texts, file, label)
     else:
         from data_pipeline.classifiers import transformer
 
-        scores = transformer.score(texts, device, model, label, max_tokens, precision)
+        scores = transformer.score(
+            texts, device=device, model=model, label=label, max_tokens=max_tokens, precision=precision
+        )
     if not np.isfinite(scores).all():
         raise DataError(f"{model} gave a score that is not a number.")
     return scores
 
 
 def fasttext_file(model: Model) -> Model | None:
-    """A file is a fastText model, and so is a folder that holds only a fastText student."""
+    """The model's file if it is a fastText model, or else None.
+
+    Any single file counts as one, and so does a folder that holds only a fastText student.
+    """
     if not isinstance(model, Path):
         return model if model.file else None
     if (model / fast_text.STUDENT_FILE).is_file() and not (model / "config.json").exists():

@@ -21,36 +21,49 @@ CHARACTERS_PER_TOKEN = 32
 def score(
     texts: Sequence[str], device: str, model: Model, label: str | None, max_tokens: int, precision: str
 ) -> np.ndarray:
+    """Each text's score: the model's one output, or else its probabilities combined by `label_weights`."""
     tokenizer, network = _classifier(model, device)
     config = network.config
     with torch.autocast(network.device.type, torch.bfloat16, enabled=precision == "bf16"):
-        logits = by_length(texts, tokenizer, network, max_tokens, lambda batch: network(**batch).logits)
+        logits = read_in_batches(texts, tokenizer, network, max_tokens, read=lambda batch: network(**batch).logits)
     if config.num_labels == 1 and label is None:
         return logits[:, 0].double().numpy()
-    is_exclusive = config.num_labels > 1 and config.problem_type != "multi_label_classification"
     weights = label_weights([config.id2label[index] for index in range(config.num_labels)], label, model)
-    return (logits.softmax(1) if is_exclusive else logits.sigmoid()).numpy() @ weights
+    labels_exclude_each_other = config.num_labels > 1 and config.problem_type != "multi_label_classification"
+    probabilities = logits.softmax(1) if labels_exclude_each_other else logits.sigmoid()
+    return probabilities.numpy() @ weights
 
 
 @torch.inference_mode()
-def by_length(
+def read_in_batches(
     texts: Sequence[str], tokenizer: Any, network: Any, max_tokens: int, read: Callable[[Any], torch.Tensor]
 ) -> torch.Tensor:
-    """A row for each text. Texts of about one length share a batch, so that little of it is padding."""
+    """Call `read` on batches of tokenised texts, and return its row for each text, in the order of the texts.
+
+    Texts of about one length share a batch, so that little of it is padding.
+    """
     longest = longest_input(tokenizer, network, max_tokens)
-    encoded = tokenizer([text[: CHARACTERS_PER_TOKEN * longest] for text in texts], truncation=True, max_length=longest)
+    beginnings = [text[: CHARACTERS_PER_TOKEN * longest] for text in texts]
+    encoded = tokenizer(beginnings, truncation=True, max_length=longest)
     lengths = list(map(len, encoded["input_ids"]))
-    order, parts, done = np.argsort(np.negative(lengths), kind="stable"), [], 0
+    longest_first = np.argsort(np.negative(lengths), kind="stable")
     can_pad = tokenizer.pad_token is not None and network.config.pad_token_id is not None
-    while done < len(order):
-        size = TOKENS_IN_A_BATCH[network.device.type] // max(1, lengths[order[done]]) if can_pad else 1
-        rows = order[done : (done := done + max(1, size))]
+
+    outputs = []
+    done = 0
+    while done < len(texts):
+        padded_length = max(1, lengths[longest_first[done]])
+        batch_size = max(1, TOKENS_IN_A_BATCH[network.device.type] // padded_length) if can_pad else 1
+        rows = longest_first[done : done + batch_size]
         batch = {key: [values[row] for row in rows] for key, values in encoded.items()}
-        parts.append(read(tokenizer.pad(batch, can_pad, return_tensors="pt").to(network.device)).float())
-    return torch.cat(parts).cpu()[order.argsort()]
+        tensors = tokenizer.pad(batch, padding=can_pad, return_tensors="pt").to(network.device)
+        outputs.append(read(tensors).float())
+        done += batch_size
+    return torch.cat(outputs).cpu()[longest_first.argsort()]
 
 
 def longest_input(tokenizer: Any, network: Any, max_tokens: int) -> int:
+    """`max_tokens`, or fewer if the tokenizer or the network cannot take so many."""
     return min(max_tokens, tokenizer.model_max_length, getattr(network.config, "max_position_embeddings", max_tokens))
 
 
@@ -64,6 +77,7 @@ def _classifier(model: Model, device: str) -> tuple[Any, Any]:
 
 
 def load(model: Model, **options: Any) -> tuple[Any, Any, set[str]]:
+    """A model's tokenizer, its network as a sequence classifier, and the names of the weights that its files lack."""
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:

@@ -1,8 +1,10 @@
 """Joins matched documents into transitive clusters, with a union-find whose arrays are files."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
+from typing import IO
 
 import numpy as np
 
@@ -12,42 +14,69 @@ from data_pipeline.tables import count_rows, write_columns
 
 def write_clusters(documents: Sequence[Path], matches: Sequence[Path], outs: Sequence[Path]) -> int:
     """Write `duplicate` and `cluster_size` for each shard, and return how many duplicates there are."""
+    # Documents are numbered through all shards, and starts[shard] is the number of a shard's first.
     starts = np.cumsum([0, *map(count_rows, documents)])
     with TemporaryFile(dir=outs[0].parent) as file:
-        parent, size, rank = np.memmap(file, np.int64, "w+", shape=(3, max(1, starts[-1])))
-        rank = rank.view(np.uint64)
-        for table, start, stop in zip(documents, starts, starts[1:], strict=False):
-            parent[start:stop], size[start:stop], rank[start:stop] = np.arange(start, stop), 1, ranks(table)
+        forest = _Forest(file, documents=starts[-1])
+        for table, (start, stop) in zip(documents, pairwise(starts), strict=True):
+            forest.add(start, stop, ranks(table))
 
         for batch in all_matches(matches):
-            ends = [starts[batch["shard"]] + batch["row"], starts[batch["first_shard"]] + batch["first_row"]]
-            _join(parent, size, rank, _roots(parent, np.concatenate(ends)))
+            repeats = starts[batch["shard"]] + batch["row"]
+            firsts = starts[batch["first_shard"]] + batch["first_row"]
+            forest.join(repeats, firsts)
 
         duplicates = 0
-        for out, start, stop in zip(outs, starts, starts[1:], strict=False):
-            roots = _roots(parent, own := np.arange(start, stop))
-            write_columns(out, duplicate=roots != own, cluster_size=np.asarray(size[roots]))
-            duplicates += int((roots != own).sum())
+        for out, (start, stop) in zip(outs, pairwise(starts), strict=True):
+            numbers = np.arange(start, stop)
+            roots = forest.roots(numbers)
+            is_duplicate = roots != numbers
+            write_columns(out, duplicate=is_duplicate, cluster_size=np.asarray(forest.size[roots]))
+            duplicates += int(is_duplicate.sum())
     return duplicates
 
 
-def _roots(parent: np.ndarray, documents: np.ndarray) -> np.ndarray:
-    roots = np.asarray(parent[documents])
-    while ((higher := np.asarray(parent[roots])) != roots).any():
-        roots = higher
-    parent[documents] = roots
-    return roots
+class _Forest:
+    """A union-find over documents. A cluster's root is its document of lowest rank, and holds the cluster's size."""
 
+    def __init__(self, file: IO[bytes], documents: int) -> None:
+        # An empty file cannot be mapped.
+        arrays = np.memmap(file, np.int64, "w+", shape=(3, max(1, documents)))
+        self.parent = arrays[0]
+        self.size = arrays[1]
+        self.rank = arrays[2].view(np.uint64)
 
-def _join(parent: np.ndarray, size: np.ndarray, rank: np.ndarray, ends: np.ndarray) -> None:
-    """Link each root in the first half of `ends` to its partner in the second. The lowest rank stays a root."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
+    def add(self, start: int, stop: int, document_ranks: np.ndarray) -> None:
+        """Make each document from `start` up to `stop` a cluster of one."""
+        self.parent[start:stop] = np.arange(start, stop)
+        self.size[start:stop] = 1
+        self.rank[start:stop] = document_ranks
 
-    members, labels = np.unique(ends, return_inverse=True)
-    links = coo_array((np.ones(len(ends) // 2, bool), tuple(labels.reshape(2, -1))), shape=(len(members),) * 2)
-    _, cluster = connected_components(links, directed=False)
-    by_rank = np.argsort(rank[members], kind="stable")
-    survivors = members[by_rank[np.unique(cluster[by_rank], return_index=True)[1]]]
-    size[survivors] = np.bincount(cluster, size[members])
-    parent[members] = survivors[cluster]
+    def roots(self, documents: np.ndarray) -> np.ndarray:
+        """Each document's root. It becomes the document's parent, so that the next search is short."""
+        roots = np.asarray(self.parent[documents])
+        while True:
+            parents = np.asarray(self.parent[roots])
+            if (parents == roots).all():
+                break
+            roots = parents
+        self.parent[documents] = roots
+        return roots
+
+    def join(self, left: np.ndarray, right: np.ndarray) -> None:
+        """Merge the cluster of each document in `left` with that of its partner in `right`."""
+        from scipy.sparse import coo_array
+        from scipy.sparse.csgraph import connected_components
+
+        # A small graph, whose nodes are just the roots that these pairs touch.
+        old_roots, nodes = np.unique(self.roots(np.concatenate([left, right])), return_inverse=True)
+        left_nodes, right_nodes = nodes.reshape(2, -1)
+        shape = (len(old_roots), len(old_roots))
+        links = coo_array((np.ones(len(left), bool), (left_nodes, right_nodes)), shape=shape)
+        _, clusters = connected_components(links, directed=False)
+
+        by_rank = np.argsort(self.rank[old_roots], kind="stable")
+        _, first_of_cluster = np.unique(clusters[by_rank], return_index=True)
+        new_roots = old_roots[by_rank[first_of_cluster]]
+        self.size[new_roots] = np.bincount(clusters, weights=self.size[old_roots])
+        self.parent[old_roots] = new_roots[clusters]

@@ -14,7 +14,7 @@ NO_KEY = 0
 
 
 class Keys(NamedTuple):
-    """64-bit hashes. Equal ones match, except `NO_KEY`."""
+    """A document's 64-bit hashes, end to end. Equal ones match, except `NO_KEY`."""
 
     keys: bytes
 
@@ -24,6 +24,7 @@ def text_key(text: str) -> Keys:
 
 
 def url_key(url: str | None) -> Keys:
+    """A document with no URL has no key, and so matches nothing."""
     return Keys(xxh3_64_digest(url) if url else b"")
 
 
@@ -31,9 +32,12 @@ def line_keys(text: str, span: int = 1, min_words: int = 0, numbers_as_zero: boo
     """A key for each run of `span` lines, at the position of its first. Blank lines are passed over."""
     if span < 1:
         raise DataError("A span has at least one line.")
-    lines = list(filter(None, map(str.strip, (NUMBER.sub("0", text) if numbers_as_zero else text).split("\n"))))
+    if numbers_as_zero:
+        text = NUMBER.sub("0", text)
+    lines = list(filter(None, map(str.strip, text.split("\n"))))
     keys = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, lines), np.uint64), span)
     if min_words:
         words_before = np.cumsum([0, *(len(line.split()) for line in lines)])
-        keys[words_before[span:] - words_before[:-span] < min_words] = NO_KEY
+        words_in_span = words_before[span:] - words_before[:-span]
+        keys[words_in_span < min_words] = NO_KEY
     return Keys(keys.tobytes())

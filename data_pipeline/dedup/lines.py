@@ -1,7 +1,7 @@
 """Removes the lines that occur earlier, or in a document of lower rank."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import Any
 
@@ -15,25 +15,33 @@ EDITED = pa.schema({"text": pa.string(), "characters": pa.float64()})
 
 
 def remove_matched_lines(texts: Path, shard: int, matches: Sequence[Path], span: int, out: Path) -> int:
-    """Write the shard's new text version, and return how many lines went."""
-    # Positions count the lines that are not blank, as the keys do.
-    starts = np.cumsum([0, *(len(_filled(text.split("\n"))) for text in iter_column(texts, "text"))])
-    removed = np.zeros(starts[-1], bool)
+    """Write the shard's texts without their matched lines, and return how many lines went."""
+    # The shard's lines are numbered through all documents, and starts[row] is the number of a document's first.
+    # Blank lines have no number, as they have no key.
+    line_counts = (len(_filled_lines(text.split("\n"))) for text in iter_column(texts, "text"))
+    starts = np.cumsum([0, *line_counts])
+    is_removed = np.zeros(starts[-1], bool)
     for batch in matches_in(shard, matches):
         for offset in range(span):
-            removed[starts[batch["row"]] + batch["position"] + offset] = True
+            is_removed[starts[batch["row"]] + batch["position"] + offset] = True
 
     def rows() -> Iterator[dict[str, Any]]:
-        for text, start, stop in zip(iter_column(texts, "text"), starts, starts[1:], strict=False):
-            if removed[start:stop].any():
-                lines = text.split("\n")
-                gone = set(compress(_filled(lines), removed[start:stop]))
-                text = "\n".join(line for number, line in enumerate(lines) if number not in gone).strip()
+        for text, (start, stop) in zip(iter_column(texts, "text"), pairwise(starts), strict=True):
+            if is_removed[start:stop].any():
+                text = _without_lines(text, is_removed[start:stop])
             yield {"text": text, "characters": len(text.strip())}
 
     write_rows(out, EDITED, rows())
-    return int(removed.sum())
+    return int(is_removed.sum())
 
 
-def _filled(lines: list[str]) -> list[int]:
+def _without_lines(text: str, is_removed: np.ndarray) -> str:
+    """The text without some lines. `is_removed` has a value for each line that is not blank."""
+    lines = text.split("\n")
+    removed = set(compress(_filled_lines(lines), is_removed))
+    return "\n".join(line for number, line in enumerate(lines) if number not in removed).strip()
+
+
+def _filled_lines(lines: list[str]) -> list[int]:
+    """The numbers of the lines that are not blank."""
     return [number for number, line in enumerate(lines) if line.strip()]

@@ -1,4 +1,9 @@
-"""MinHash: keys that near-duplicates probably share."""
+"""MinHash: keys that near-duplicates probably share.
+
+A document is the set of its shingles, which are runs of `ngram` words. Each of `bands * band_size` hash functions gives
+its minimum over that set, and each band of minima is hashed to one key. Two documents whose sets have a Jaccard
+similarity of s share a key with probability 1 - (1 - s^band_size)^bands: by default, 77% at s = 0.75.
+"""
 
 import re
 import unicodedata
@@ -17,7 +22,7 @@ from data_pipeline.ngrams import ngram_hashes
 NUMBER = re.compile(rb"00*(?:[.,]0+)?")
 NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]+")
 DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
-PUNCTUATION_AS_SPACE = bytes(32 if byte < 128 and byte in PUNCTUATION_TRANS else byte for byte in range(256))
+PUNCTUATION_AS_SPACE = bytes(ord(" ") if byte < 128 and byte in PUNCTUATION_TRANS else byte for byte in range(256))
 SHINGLES_AT_ONCE = 512
 
 
@@ -31,23 +36,25 @@ def signature(text: str, ngram: int = 5, bands: int = 14, band_size: int = 8, la
     shingles = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words)), ngram)
     if not len(shingles):
         return Keys(b"")
-    multipliers, starts = _multipliers(bands * band_size), range(0, len(shingles), SHINGLES_AT_ONCE)
-    minima = np.min(
-        [(multipliers * shingles[start : start + SHINGLES_AT_ONCE]).min(axis=1) for start in starts], axis=0
-    )
+    multipliers = _multipliers(bands * band_size)
+    blocks = (shingles[start : start + SHINGLES_AT_ONCE] for start in range(0, len(shingles), SHINGLES_AT_ONCE))
+    minima = np.min([(multipliers * block).min(axis=1) for block in blocks], axis=0)
+    # Each band has a seed of its own, so that a key can match only the same band of another document.
     return Keys(b"".join(xxh3_64_digest(band, seed) for seed, band in enumerate(minima.reshape(bands, -1))))
 
 
 def normalised_words(text: str) -> list[bytes]:
-    """In lower case, with every number as 0, and no punctuation or accents."""
+    """The words as datatrove compares them: in lower case, with every number as 0, and no punctuation or accents."""
     content = text.lower().encode()
     if not text.isascii():
         content = NOT_ASCII.sub(lambda run: _simplify(run[0]), content)
-    return NUMBER.sub(b"0", content.translate(DIGITS_AS_ZERO)).translate(PUNCTUATION_AS_SPACE).split()
+    content = NUMBER.sub(b"0", content.translate(DIGITS_AS_ZERO))
+    return content.translate(PUNCTUATION_AS_SPACE).split()
 
 
 @lru_cache(maxsize=50_000)
 def _simplify(run: bytes) -> bytes:
+    """Normalise a run of characters outside ASCII, which the byte tables do not cover."""
     return "".join(map(_simplify_character, run.decode())).encode()
 
 
@@ -62,5 +69,5 @@ def _simplify_character(character: str) -> str:
 
 @cache
 def _multipliers(count: int) -> np.ndarray:
-    """A column of odd numbers. Multiplying by one permutes the 64-bit integers."""
+    """The hash functions, as a column of odd numbers. Multiplying by an odd number permutes the 64-bit integers."""
     return np.array([[xxh3_64_intdigest(f"minhash {index}") | 1] for index in range(count)], np.uint64)

@@ -5,10 +5,14 @@ from typing import NamedTuple
 
 CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
 POLICY = re.compile(r"terms of use|(?:privacy|cookie) policy|use(?:s| of)? cookies")
+TERMINAL_MARKS = (".", "!", "?", '"', "'")
 
 
 class C4Lines(NamedTuple):
-    """C4 drops a document for two kinds of line, but only if that line survives the rules before the check."""
+    """The edited text, and counts of the two kinds of line for which C4 drops a whole document.
+
+    As in C4, a line is counted only if it survives the rules that come before that check.
+    """
 
     text: str
     lorem_ipsum_lines: float
@@ -24,16 +28,17 @@ def c4_lines(
     javascript: bool = True,
     policy: bool = True,
 ) -> C4Lines:
+    """Remove the lines that C4 removes. Each argument sets one of its rules, or switches it off."""
     kept = []
     lorem_ipsum_lines = curly_bracket_lines = 0
     for line in map(str.strip, text.splitlines()):
         if min_words > 0 and len(line.split(maxsplit=min_words - 1)) < min_words:
             continue
-        if max_word_length is not None and len(line) > max_word_length < max(map(len, line.split())):
+        if max_word_length is not None and len(line) > max_word_length and _longest_word(line) > max_word_length:
             continue
         if citations and "[" in line:
             line = CITATION.sub("", line)
-        if terminal_punctuation and (not line.endswith(tuple(".!?\"'")) or line.endswith("...")):
+        if terminal_punctuation and (not line.endswith(TERMINAL_MARKS) or line.endswith("...")):
             continue
         lowered = line.lower()
         lorem_ipsum_lines += "lorem ipsum" in lowered
@@ -41,8 +46,12 @@ def c4_lines(
             continue
         curly_bracket_lines += "{" in line
         # Looking for a word first is much faster than the pattern alone.
-        if not (
-            policy and ("policy" in lowered or "cookies" in lowered or "terms of" in lowered) and POLICY.search(lowered)
-        ):
-            kept.append(line)
+        may_be_policy = policy and ("policy" in lowered or "cookies" in lowered or "terms of" in lowered)
+        if may_be_policy and POLICY.search(lowered):
+            continue
+        kept.append(line)
     return C4Lines("\n".join(kept).strip(), lorem_ipsum_lines, curly_bracket_lines)
+
+
+def _longest_word(line: str) -> int:
+    return max(map(len, line.split()))

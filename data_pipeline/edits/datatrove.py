@@ -8,15 +8,17 @@ from data_pipeline import DataError
 
 
 class Filtered(NamedTuple):
-    """Empty if the filter drops the document."""
+    """The text as the filter leaves it, or empty if the filter drops the document."""
 
     text: str
 
 
 def datatrove_filter(text: str, id: str, url: str | None, dump: str, name: str, arguments: dict[str, Any]) -> Filtered:
+    """Pass a document through the class `name` of `datatrove.pipeline.filters`, built with `arguments`."""
     from datatrove.data import Document
     from datatrove.pipeline.filters.base_filter import get_filter_result
 
+    # It is built even for an empty text, which is how a rule is checked before any work.
     step = _build(name, json.dumps(arguments, default=str))
     if not text:
         return Filtered("")
@@ -27,6 +29,7 @@ def datatrove_filter(text: str, id: str, url: str | None, dump: str, name: str, 
 
 @cache
 def _build(name: str, arguments: str) -> Any:
+    """The filter, built once for each process. `arguments` is JSON, since a cache cannot hash a dict."""
     from datatrove.pipeline import filters
 
     try:

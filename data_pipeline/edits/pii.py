@@ -21,9 +21,12 @@ class Masked(NamedTuple):
 
 
 def mask_pii(text: str) -> Masked:
+    """Replace each address with a placeholder."""
     if "@" in text:
         text = EMAIL.sub(EMAIL_PLACEHOLDER, text)
-    return Masked(IPV4.sub(_mask_if_public, text) if MIDDLE_OF_IPV4.search(text) else text)
+    if MIDDLE_OF_IPV4.search(text):
+        text = IPV4.sub(_mask_if_public, text)
+    return Masked(text)
 
 
 def _mask_if_public(match: re.Match[str]) -> str:

@@ -1,4 +1,4 @@
-"""FineWeb2's repairs."""
+"""FineWeb2's repairs of broken encodings, and of what extraction leaves of tables."""
 
 import re
 from typing import NamedTuple
@@ -11,13 +11,20 @@ class Repaired(NamedTuple):
 
 
 def fix_encoding(text: str) -> Repaired:
-    """Mojibake, HTML entities and control codes. A language's own quotes, ligatures and widths stay."""
+    """Repair mojibake, HTML entities and control codes. A language's own quotes, ligatures and widths stay."""
     from ftfy import fix_text
 
-    left_alone = ("fix_latin_ligatures", "fix_character_width", "uncurl_quotes", "fix_line_breaks")
-    return Repaired(fix_text(text, normalization=None, **dict.fromkeys(left_alone, False)))  # type: ignore[arg-type]
+    repaired = fix_text(
+        text,
+        normalization=None,
+        fix_latin_ligatures=False,
+        fix_character_width=False,
+        uncurl_quotes=False,
+        fix_line_breaks=False,
+    )
+    return Repaired(repaired)
 
 
 def blank_table_rules(text: str) -> Repaired:
-    """Empties the lines of bars that an extractor leaves of a table."""
+    """Empty the lines of bars that an extractor leaves of a table."""
     return Repaired(BARS_ALONE.sub("", text) if "|" in text else text)

@@ -9,5 +9,7 @@ class Shuffled(NamedTuple):
 
 
 def shuffle_words(text: str) -> Shuffled:
-    Random(text).shuffle(words := text.split())
+    words = text.split()
+    # Seeded by the text, so that no worker count or file order changes the result.
+    Random(text).shuffle(words)
     return Shuffled(" ".join(words))

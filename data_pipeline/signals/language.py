@@ -18,18 +18,26 @@ class Language(NamedTuple):
 def language_score(
     text: str, language: str = "en", model: Model = Path("lid.176.ftz"), if_first: bool = False
 ) -> Language:
-    """With `if_first`, it is 0 where another language scores higher."""
-    labels, scores = load(model).predict(text.replace("\n", " "), k=1 if if_first else -1)
-    return Language(dict(zip(labels, scores, strict=True)).get(_label(model, language), 0.0))
+    """The model's probability that the text is in `language`. With `if_first`, 0 if another language scores higher."""
+    labels, probabilities = load(model).predict(text.replace("\n", " "), k=1 if if_first else -1)
+    by_label = dict(zip(labels, probabilities, strict=True))
+    return Language(by_label.get(_label(model, language), 0.0))
 
 
 @cache
 def _label(model: Model, language: str) -> str:
-    """A model that knows no scripts, such as lid.176, has spa_Latn as es. Its hi is not hin_Latn."""
-    known = [label.removeprefix(LABEL_PREFIX) for label in load(model).labels]
-    own = known_languages().get(language)
-    for code in (language, *(own.codes if own and own.is_main_script else ())):
-        if code in known:
+    """The model's label for a language.
+
+    A model that knows no scripts, such as lid.176, has spa_Latn as es. That holds only for a language's main script:
+    its hi is not hin_Latn.
+    """
+    model_codes = [label.removeprefix(LABEL_PREFIX) for label in load(model).labels]
+    candidates = [language]
+    known = known_languages().get(language)
+    if known and known.is_main_script:
+        candidates += known.codes
+    for code in candidates:
+        if code in model_codes:
             return LABEL_PREFIX + code
-    nearest = ", ".join(get_close_matches(language, known, cutoff=0))
+    nearest = ", ".join(get_close_matches(language, model_codes, cutoff=0))
     raise DataError(f"{Path(str(model)).name} has no language {language!r}. Its nearest codes are {nearest}.")

@@ -23,16 +23,23 @@ def line_shape(
     count_blank_lines: bool = False,
     language: str | None = None,
 ) -> LineShape:
-    """`marks` are the characters that end a punctuated line: by default, datatrove's for all scripts."""
-    filled = [line for line in text.split("\n") if line.strip()]
-    lines, newlines = text.split("\n") if count_blank_lines else filled, text.count("\n")
+    """The signals behind FineWeb's own three filters, and C4's count of sentences.
+
+    `marks` are the characters that end a punctuated line: by default, datatrove's for all scripts.
+    """
+    lines = text.split("\n")
+    filled = [line for line in lines if line.strip()]
+    counted = lines if count_blank_lines else filled
+    newlines = len(lines) - 1
     endings = TERMINAL_PUNCTUATION if marks is None else set(marks)
     words, sentences = count_words_and_sentences(text)
+    if language:
+        words = len(split_words(text, language))
     return LineShape(
-        punctuated_lines=ratio(sum(line[-1] in endings for line in filled), len(lines)),
-        short_lines=ratio(sum(len(line) <= short_line_length for line in lines), len(lines)),
+        punctuated_lines=ratio(sum(line[-1] in endings for line in filled), len(counted)),
+        short_lines=ratio(sum(len(line) <= short_line_length for line in counted), len(counted)),
         duplicated_line_characters=ratio(repeated_characters(filled), len(text) - newlines),
-        newlines_per_word=ratio(newlines, len(split_words(text, language)) if language else words),
+        newlines_per_word=ratio(newlines, words),
         sentences=sentences,
     )
 
@@ -44,13 +51,13 @@ class LineLength(NamedTuple):
 
 
 def line_length(text: str, few_words: int = 3) -> LineLength:
-    """Over the lines that are not blank. Here white space alone separates words."""
+    """How long the lines are, leaving out blank ones. Here white space alone separates words."""
     lines = [line for line in text.split("\n") if line.strip()]
-    words = [len(line.split()) for line in lines]
+    word_counts = [len(line.split()) for line in lines]
     return LineLength(
         line_length=ratio(sum(map(len, lines)), len(lines)),
-        words_per_line=ratio(sum(words), len(lines)),
-        few_word_lines=ratio(sum(count <= few_words for count in words), len(lines)),
+        words_per_line=ratio(sum(word_counts), len(lines)),
+        few_word_lines=ratio(sum(count <= few_words for count in word_counts), len(lines)),
     )
 
 
@@ -59,5 +66,5 @@ class Phrase(NamedTuple):
 
 
 def phrase_count(text: str, phrase: str) -> Phrase:
-    """In any letter case."""
+    """How often the text holds `phrase`, in any letter case."""
     return Phrase(text.lower().count(phrase.lower()))

@@ -10,6 +10,7 @@ from data_pipeline.words import HAS_LETTER, IS_PUNCTUATION, split_words
 
 STOP_WORDS = ("and", "be", "have", "of", "that", "the", "to", "with")
 ELLIPSES = ("...", "…")
+BULLETS = ("•", "-")
 
 
 class Quality(NamedTuple):
@@ -26,18 +27,26 @@ class Quality(NamedTuple):
 def quality(
     text: str, distinct_stop_words: bool = True, language: str | None = None, stop_words: tuple[str, ...] = STOP_WORDS
 ) -> Quality:
-    # The first two signals leave punctuation out. The others count each mark as a word.
+    """The signals behind Gopher's quality filter.
+
+    `words` and `mean_word_length` leave punctuation out. The other signals count each mark as a word.
+    """
     tokens = split_words(text, language)
     word_lengths = tokens["length"][tokens["flags"] & IS_PUNCTUATION == 0]
-    is_stop_word = tokens["hash"] == np.fromiter(map(xxh3_64_intdigest, set(stop_words)), np.uint64)[:, None]
+
+    stop_word_hashes = np.fromiter(map(xxh3_64_intdigest, set(stop_words)), np.uint64)
+    # A row for each stop word, and a column for each token.
+    is_match = tokens["hash"] == stop_word_hashes[:, None]
+    stop_word_count = int(np.count_nonzero(is_match.any(axis=1) if distinct_stop_words else is_match))
+
     lines = [line.strip() for line in text.splitlines()]
     return Quality(
         words=len(word_lengths),
         mean_word_length=ratio(int(word_lengths.sum()), len(word_lengths)),
         hashes_per_word=ratio(text.count("#"), len(tokens)),
         ellipses_per_word=ratio(sum(map(text.count, ELLIPSES)), len(tokens)),
-        bullet_lines=ratio(sum(line.startswith(("•", "-")) for line in lines), len(lines)),
+        bullet_lines=ratio(sum(line.startswith(BULLETS) for line in lines), len(lines)),
         ellipsis_lines=ratio(sum(line.endswith(ELLIPSES) for line in lines), len(lines)),
         words_with_letters=ratio(int(np.count_nonzero(tokens["flags"] & HAS_LETTER)), len(tokens)),
-        stop_words=int(np.count_nonzero(is_stop_word.any(axis=1) if distinct_stop_words else is_stop_word)),
+        stop_words=stop_word_count,
     )

@@ -1,6 +1,7 @@
 """Gopher's measures of repetition within a document."""
 
 import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -9,11 +10,15 @@ from data_pipeline.ngrams import lengthen
 from data_pipeline.signals.ratios import ratio, repeated_characters
 from data_pipeline.words import split_words
 
-PARAGRAPH_BREAK, LINE_BREAK = re.compile(r"\n\n+"), re.compile(r"\n\n*")
+PARAGRAPH_BREAK = re.compile(r"\n\n+")
+LINE_BREAK = re.compile(r"\n\n*")
+# Up to this length, only the commonest n-gram counts. Above it, every repeated one does.
+LONGEST_TOP_NGRAM = 4
+LONGEST_NGRAM = 10
 
 
 class Repetition(NamedTuple):
-    """The first and third are shares of paragraphs and lines. The rest are shares of characters."""
+    """`repeated_paragraphs` and `repeated_lines` are shares of those. The rest are shares of the characters."""
 
     repeated_paragraphs: float
     repeated_paragraph_characters: float
@@ -31,35 +36,46 @@ class Repetition(NamedTuple):
 
 
 def repetition(text: str, language: str | None = None) -> Repetition:
+    """The signals behind Gopher's repetition filter."""
     shares = []
     for pieces in (PARAGRAPH_BREAK.split(text.strip()), LINE_BREAK.split(text)):
         shares.append(ratio(len(pieces) - len(set(pieces)), len(pieces)))
         shares.append(ratio(repeated_characters(pieces), len(text)))
-
-    words = split_words(text, language)
-    hashes, offsets = words["hash"], np.concatenate([[0], np.cumsum(words["length"], dtype=np.int64)])
-    starts, ngrams = np.arange(len(words)), hashes
-    for n in range(2, 11):
-        fitting = starts.searchsorted(len(words) - n, "right")
-        starts, ngrams = starts[:fitting], lengthen(ngrams[:fitting], hashes[starts[:fitting] + n - 1])
-        counts = _occurrences(ngrams)
-        # Only an n-gram that repeats can start a longer one that does.
-        starts, ngrams, counts = starts[counts > 1], ngrams[counts > 1], counts[counts > 1]
-        if n < 5:
-            characters = _top_ngram_characters(starts, counts, n, offsets)
-        else:
-            characters = _repeated_ngram_characters(starts, ngrams, n, offsets)
+    for characters in _ngram_characters(split_words(text, language)):
         shares.append(ratio(characters, len(text)))
     return Repetition(*shares)
 
 
+def _ngram_characters(words: np.ndarray) -> Iterator[int]:
+    """For each n from 2 to 10, the characters that Gopher counts as repeated in n-grams."""
+    word_hashes = words["hash"]
+    # offsets[i] is the number of characters in the words before word i.
+    offsets = np.concatenate([[0], np.cumsum(words["length"], dtype=np.int64)])
+    # The n-grams that are still followed: each one's first word, and its hash.
+    starts = np.arange(len(words))
+    ngrams = word_hashes
+    for n in range(2, LONGEST_NGRAM + 1):
+        starts = starts[: starts.searchsorted(len(words) - n, "right")]
+        ngrams = lengthen(ngrams[: len(starts)], word_hashes[starts + n - 1])
+        counts = _occurrences(ngrams)
+        # Only an n-gram that repeats can start a longer one that does.
+        repeats = counts > 1
+        starts, ngrams, counts = starts[repeats], ngrams[repeats], counts[repeats]
+        if n <= LONGEST_TOP_NGRAM:
+            yield _top_ngram_characters(starts, counts, n, offsets)
+        else:
+            yield _repeated_ngram_characters(starts, ngrams, n, offsets)
+
+
 def _occurrences(values: np.ndarray) -> np.ndarray:
-    """How often each value occurs."""
+    """For each position, how often its value occurs in all of `values`."""
     order = values.argsort()
-    ordered, runs = values[order], np.zeros(len(values), np.int64)
-    np.cumsum(ordered[1:] != ordered[:-1], out=runs[1:])
-    counts = np.empty_like(runs)
-    counts[order] = np.bincount(runs)[runs]
+    ordered = values[order]
+    # Equal values get the same group number.
+    groups = np.zeros(len(values), np.int64)
+    np.cumsum(ordered[1:] != ordered[:-1], out=groups[1:])
+    counts = np.empty_like(groups)
+    counts[order] = np.bincount(groups)[groups]
     return counts
 
 
@@ -68,7 +84,8 @@ def _top_ngram_characters(starts: np.ndarray, counts: np.ndarray, n: int, offset
     if len(offsets) <= n:
         return 0
     start, count = (starts[counts.argmax()], counts.max()) if len(starts) else (0, 1)
-    return int((offsets[start + n] - offsets[start] + n - 1) * count)
+    spaces = n - 1
+    return int((offsets[start + n] - offsets[start] + spaces) * count)
 
 
 def _repeated_ngram_characters(starts: np.ndarray, ngrams: np.ndarray, n: int, offsets: np.ndarray) -> int:

@@ -24,6 +24,7 @@ class UrlMatches(NamedTuple):
 
 
 def url_matches(url: str | None, blocklist: Path = BUILT_IN) -> UrlMatches:
+    """The signals behind FineWeb's URL filter. All are 0 for a document with no URL."""
     if not url:
         return UrlMatches()
     url = url.lower()
@@ -52,24 +53,24 @@ def build_blocklist(out: Path) -> None:
 
 
 def _page_entry(url: str) -> str:
-    """The list's pages have no scheme and no "www.". The prefix keeps them apart from its domains."""
+    """A URL as the list of pages spells it, with no scheme and no "www.". The prefix keeps pages apart from domains."""
     return "page " + SCHEME.sub("", url).removeprefix("www.").rstrip("/")
 
 
 def _listed(blocklist: Path, entry: str) -> bool:
-    hashes, wanted = _hashes(blocklist), np.uint64(xxhash.xxh3_64_intdigest(entry))
+    hashes = _hashes(blocklist)
+    wanted = np.uint64(xxhash.xxh3_64_intdigest(entry))
     position = hashes.searchsorted(wanted)
     return bool(position < len(hashes) and hashes[position] == wanted)
 
 
 @cache
 def _hashes(blocklist: Path) -> np.ndarray:
-    """The built-in list is stored as hashes. A user's is text, with a domain on each line."""
+    """The sorted hashes of a list's entries. The built-in list is stored so, and a user's is text."""
     if blocklist.name == BUILT_IN.name:
         return np.memmap(blocklist, np.uint64, "r")
-    return np.sort(
-        np.fromiter(map(xxhash.xxh3_64_intdigest, blocklist.read_text("utf-8-sig").lower().split()), np.uint64)
-    )
+    domains = blocklist.read_text("utf-8-sig").lower().split()
+    return np.sort(np.fromiter(map(xxhash.xxh3_64_intdigest, domains), np.uint64))
 
 
 @cache
