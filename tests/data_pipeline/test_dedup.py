@@ -1,7 +1,11 @@
+"""Deduplication, from a document's keys to clusters and edited lines."""
+
 from collections import Counter
+from contextlib import contextmanager
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 from unittest.mock import patch
 
 import numpy as np
@@ -27,40 +31,55 @@ def text(seed):
     return " ".join(words(Random(seed), 60))
 
 
-def dedup(shards, keys="minhash", per_snapshot=True, dropped=(), parts=1, at_once=10**6, edit=False, **arguments):
-    """`shards` holds lists of (id, snapshot, text). Returns each survivor's cluster size, or with `edit` its text."""
+class Matched(NamedTuple):
+    """Each shard's table of documents and a place for its result, and the folder of each range of keys."""
+
+    documents: list[Path]
+    outs: list[Path]
+    ranges: list[Path]
+
+    def result(self, column):
+        """From each document's id to its value in the result."""
+        values = {}
+        for table, out in zip(self.documents, self.outs, strict=True):
+            values.update(zip(read_column(table, "id"), read_column(out, column), strict=True))
+        return values
+
+
+@contextmanager
+def matching(shards, keys, per_snapshot=True, dropped=(), parts=1, at_once=10**6, **arguments):
+    """Find the matches among `shards`, which are lists of (id, snapshot, text)."""
     with TemporaryDirectory() as name, patch.object(matches, "KEYS_AT_ONCE", at_once):
-        folders, ranges = (
-            [Path(name) / f"{kind}{n}" for n in range(count)] for kind, count in (("s", len(shards)), ("r", parts))
-        )
+        folders = [Path(name, f"shard{number}") for number in range(len(shards))]
+        ranges = [Path(name, f"range{number}") for number in range(parts)]
         for folder in (*folders, *ranges):
             folder.mkdir()
-        documents, outs = ([folder / file for folder in folders] for file in ("documents", "out"))
-        for rows, folder, table in zip(shards, folders, documents, strict=True):
+        for rows, folder in zip(shards, folders, strict=True):
             ids, dumps, texts = ([row[column] for row in rows] for column in range(3))
-            write_documents(table, texts, ids, dumps)
-            apply(keys, OPERATIONS[keys], arguments, table, table, folder / "keys")
-            write_kept(folder / "mask", [id_ not in dropped for id_ in ids])
-            matches.sort_keys(table, folder / "keys", folder / "mask", per_snapshot, folder)
+            table = write_documents(folder / "documents", texts, ids, dumps)
+            apply(keys, OPERATIONS[keys], arguments, documents=table, texts=table, out=folder / "keys")
+            mask = write_kept(folder / "mask", [id_ not in dropped for id_ in ids])
+            matches.sort_keys(table, folder / "keys", mask, per_snapshot, out=folder)
         for part, folder in enumerate(ranges):
-            matches.find_matches(folders, part, parts, folder)
+            matches.find_matches(folders, part, parts, out=folder)
+        yield Matched([folder / "documents" for folder in folders], [folder / "out" for folder in folders], ranges)
 
-        def column(name):
-            return dict(
-                zip(
-                    (row[0] for rows in shards for row in rows),
-                    (v for out in outs for v in read_column(out, name)),
-                    strict=True,
-                )
-            )
 
-        if edit:
-            for shard, (table, out) in enumerate(zip(documents, outs, strict=True)):
-                remove_matched_lines(table, shard, ranges, arguments.get("span", 1), out)
-            return column("text")
-        write_clusters(documents, ranges, outs)
-        gone = {*dropped, *(id_ for id_, duplicate in column("duplicate").items() if duplicate)}
-        return {id_: size for id_, size in column("cluster_size").items() if id_ not in gone}
+def dedup(shards, keys="minhash", dropped=(), **options):
+    """From each survivor's id to the size of its cluster."""
+    with matching(shards, keys, dropped=dropped, **options) as matched:
+        write_clusters(matched.documents, matched.ranges, matched.outs)
+        is_duplicate = matched.result("duplicate")
+        sizes = matched.result("cluster_size")
+    return {id_: size for id_, size in sizes.items() if id_ not in dropped and not is_duplicate[id_]}
+
+
+def dedup_lines(shards, span=1, **options):
+    """From each document's id to the text that is left of it."""
+    with matching(shards, "lines", span=span, **options) as matched:
+        for shard, (table, out) in enumerate(zip(matched.documents, matched.outs, strict=True)):
+            remove_matched_lines(table, shard, matched.ranges, span, out)
+        return matched.result("text")
 
 
 def test_distinct_documents_stay_and_planted_copies_go_however_the_work_is_cut():
@@ -91,14 +110,17 @@ def test_documents_with_no_shingle_or_no_url_match_nothing(keys):
 
 @pytest.mark.parametrize("similarity", [0.5, 0.7, 0.75, 0.8, 0.85])
 def test_pairs_match_at_the_rate_of_14_bands_of_8(similarity):
-    random, pairs, shared_shingles, found = Random(0), 1000, round(200 * similarity), 0
+    random = Random(0)
+    pairs = 1000
+    shared_shingles = round(200 * similarity)
+    matched = 0
     for _ in range(pairs):
         common = words(random, shared_shingles + 4)
         texts = (" ".join(common + words(random, (200 - shared_shingles) // 2)) for _ in range(2))
-        left, right = (np.frombuffer(signature(one).keys, np.uint64) for one in texts)
-        found += (left == right).any()
+        left, right = (np.frombuffer(signature(content).keys, np.uint64) for content in texts)
+        matched += (left == right).any()
     rate = 1 - (1 - similarity**8) ** 14
-    assert found / pairs == pytest.approx(rate, abs=3 * (rate * (1 - rate) / pairs) ** 0.5)
+    assert matched / pairs == pytest.approx(rate, abs=3 * (rate * (1 - rate) / pairs) ** 0.5)
 
 
 @given(st.text("aZé\u0301ßЖ東12٣.,!—“ \n\xa0"))
@@ -106,6 +128,7 @@ def test_normalised_words_are_datatroves(content):
     assert [word.decode() for word in normalised_words(content)] == simplify_text(content).split()
 
 
+# Lists of documents, each a list of lines.
 CORPORA = st.lists(st.lists(st.sampled_from("abcdefghijkl"), max_size=6), min_size=1, max_size=10)
 
 
@@ -132,11 +155,11 @@ def test_clusters_are_the_connected_components_in_any_memory(corpus):
 @settings(max_examples=30)
 @given(CORPORA, st.integers(1, 3))
 def test_line_dedup_loses_no_line_for_good_in_any_memory(corpus, span):
-    edited = dedup(as_shards(corpus, 1), "lines", edit=True, span=span)
+    edited = dedup_lines(as_shards(corpus, 1), span=span)
     left = Counter(line for content in edited.values() for line in content.split())
     assert left.keys() == {line for lines in corpus for line in lines}
     assert span > 1 or set(left.values()) <= {1}
-    assert dedup(as_shards(corpus, 3), "lines", edit=True, span=span, parts=2, at_once=4) == edited
+    assert dedup_lines(as_shards(corpus, 3), span=span, parts=2, at_once=4) == edited
 
 
 @pytest.mark.parametrize(
@@ -153,4 +176,4 @@ def test_each_kind_of_line_dedup_by_hand(arguments, left):
         ("old", "2019", "Home\nPage 2\n\n One two three\nOwn\nHome"),
         ("new", "2020", "Home\nPage 1.5\nOne two three"),
     ]
-    assert dedup([rows], "lines", per_snapshot=False, edit=True, **arguments) == {"old": left, "new": rows[1][2]}
+    assert dedup_lines([rows], per_snapshot=False, **arguments) == {"old": left, "new": rows[1][2]}

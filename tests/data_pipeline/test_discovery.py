@@ -1,3 +1,5 @@
+"""The thresholds that `discover` proposes, on real text with and without a planted defect."""
+
 from random import Random
 
 import numpy as np
@@ -17,7 +19,7 @@ DEFECTS = {
     "stutter": lambda text: "\n".join([text[:200]] * 8),
     "no_full_stops": lambda text: text.replace(".", "").replace("?", "").replace("!", ""),
 }
-samples = st.lists(st.integers(-50, 50), min_size=1).map(np.array)
+SAMPLES = st.lists(st.integers(-50, 50), min_size=1).map(np.array)
 
 
 def measure(texts):
@@ -25,32 +27,42 @@ def measure(texts):
 
 
 @pytest.fixture(scope="module")
-def real(shared):
+def real_texts(shared):
     texts = [row["text"] for row in read_jsonl_gz(shared / "text/fineweb-2024-10.jsonl.gz")]
     Random(0).shuffle(texts)
-    return texts, measure(texts)
+    return texts
+
+
+@pytest.fixture(scope="module")
+def real_signals(real_texts):
+    return measure(real_texts)
 
 
 def proposals(good, bad):
-    return [own for own in compare(NAMES, good, bad) if own.is_confirmed and not own.copy_of]
+    return [statistic for statistic in compare(NAMES, good, bad) if statistic.is_confirmed and not statistic.copy_of]
 
 
-@given(samples, samples)
-def test_the_distance_is_free_of_scale(one, other):
-    assert distance(one, other) == pytest.approx(distance(-np.exp(one / 5), -np.exp(other / 5)))
-    assert (distance(one, one), distance(one, other + 101)) == (0, pytest.approx(1))
+@given(SAMPLES, SAMPLES)
+def test_the_distance_is_free_of_scale(left, right):
+    assert distance(left, right) == pytest.approx(distance(-np.exp(left / 5), -np.exp(right / 5)))
+    assert distance(left, left) == 0
+    assert distance(left, right + 101) == pytest.approx(1)
 
 
-def test_two_halves_of_one_corpus_give_nothing(real):
+def test_two_halves_of_one_corpus_give_nothing(real_signals):
     assert len(NAMES) >= 50
     for seed in range(20):
-        assert proposals(*np.split(np.random.default_rng(seed).permutation(real[1]), 2)) == []
+        good, bad = np.split(np.random.default_rng(seed).permutation(real_signals), 2)
+        assert proposals(good, bad) == []
 
 
 @pytest.mark.parametrize("defect", DEFECTS)
-def test_a_planted_defect_gives_one_rule_that_removes_it(real, defect):
-    bad, is_planted = real[1][250:].copy(), np.arange(250) < 60
-    bad[is_planted] = measure(map(DEFECTS[defect], real[0][250:310]))
-    (found,) = proposals(real[1][:250], bad)
-    is_removed = ~found.bounds.allow(bad[:, NAMES.index(found.signal)])
-    assert is_removed[is_planted].mean() > 0.9 and is_removed[~is_planted].mean() < 0.05
+def test_a_planted_defect_gives_one_rule_that_removes_it(real_texts, real_signals, defect):
+    good = real_signals[:250]
+    bad = real_signals[250:].copy()
+    is_planted = np.arange(250) < 60
+    bad[is_planted] = measure(map(DEFECTS[defect], real_texts[250:310]))
+    (proposal,) = proposals(good, bad)
+    is_removed = ~proposal.bounds.allow(bad[:, NAMES.index(proposal.signal)])
+    assert is_removed[is_planted].mean() > 0.9
+    assert is_removed[~is_planted].mean() < 0.05

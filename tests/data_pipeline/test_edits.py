@@ -1,3 +1,5 @@
+"""C4's rules for lines, the masking of addresses, and datatrove's filters as edits."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st

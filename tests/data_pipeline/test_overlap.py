@@ -1,3 +1,5 @@
+"""Finding held-out passages in documents."""
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -23,7 +25,8 @@ def test_other_text_holds_none(passages, articles):
 @given(st.integers(0, 19), st.floats(0, 1))
 def test_a_part_counts_as_about_its_share(articles, index, share):
     passage = articles[index][:800]
-    assert share - 0.15 <= Passages([passage]).largest_share_in(passage[: int(share * len(passage))]) <= share + 0.03
+    part = passage[: int(share * len(passage))]
+    assert share - 0.15 <= Passages([passage]).largest_share_in(part) <= share + 0.03
 
 
 def test_a_piece_of_a_long_passage_and_a_passage_within_another_are_found(articles):

@@ -1,3 +1,5 @@
+"""Signals, checked by hand and against spaCy and datatrove, and the masks that thresholds make of them."""
+
 import math
 import tarfile
 from importlib.resources import files
@@ -15,8 +17,8 @@ from data_pipeline import DataError
 from data_pipeline.operations import OPERATIONS, apply
 from data_pipeline.select import Bounds, read_kept, write_mask
 from data_pipeline.signals.language import language_score
-from data_pipeline.signals.lines import line_length, line_shape
-from data_pipeline.signals.quality import quality
+from data_pipeline.signals.lines import LineShape, line_length, line_shape
+from data_pipeline.signals.quality import Quality, quality
 from data_pipeline.signals.repetition import repetition
 from data_pipeline.signals.url import url_matches
 from data_pipeline.tables import read_column, write_columns
@@ -31,7 +33,14 @@ ENGLISH.add_pipe("sentencizer")
 
 def test_line_shape_by_hand():
     shape = line_shape("This line is long enough to count as a long one.\nMenu\n\nMenu\nShort.")
-    assert shape == pytest.approx((2 / 4, 3 / 4, 4 / 62, 4 / 16, 4))
+    expected = LineShape(
+        punctuated_lines=2 / 4,
+        short_lines=3 / 4,
+        duplicated_line_characters=4 / 62,
+        newlines_per_word=4 / 16,
+        sentences=4,
+    )
+    assert shape == pytest.approx(expected)
 
 
 def test_the_april_2024_settings_by_hand():
@@ -46,7 +55,17 @@ def test_line_length_by_hand():
 
 
 def test_quality_by_hand():
-    assert quality("- the cat #1\nand the dog...") == pytest.approx((6, 16 / 6, 1 / 9, 1 / 9, 0.5, 0.5, 5 / 9, 2))
+    expected = Quality(
+        words=6,
+        mean_word_length=16 / 6,
+        hashes_per_word=1 / 9,
+        ellipses_per_word=1 / 9,
+        bullet_lines=0.5,
+        ellipsis_lines=0.5,
+        words_with_letters=5 / 9,
+        stop_words=2,
+    )
+    assert quality("- the cat #1\nand the dog...") == pytest.approx(expected)
 
 
 def test_repetition_by_hand():
@@ -79,6 +98,7 @@ def test_words_and_sentences_are_spacys(text):
     assert count_words_and_sentences(text) == (len(words), sentences)
 
 
+@pytest.mark.parity
 @pytest.mark.parametrize("name", ["dolma-cc-2019-30", "cc-multilingual-edu"])
 def test_real_chunks_split_as_in_spacy(shared, name):
     rows = read_jsonl_gz(shared / f"text/{name}.jsonl.gz")[:150]
@@ -96,6 +116,7 @@ def test_ngram_signals_are_datatroves(words):
     assert list(repetition(text)[4:]) == [characters / len(text) for characters in expected]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "pattern", ["a", "a-", "word ", "a b\n", ")", ".", "1.", "a@", "[", "\n ", "é", "x" + ")" * 1500 + " "]
 )
@@ -119,11 +140,11 @@ def test_random_removal_follows_the_id_and_the_seed_and_not_the_position(tmp_pat
 
 
 def test_a_drop_share_spares_the_rest_of_the_failing_documents(tmp_path):
-    documents, values = write_documents(tmp_path / "documents", [""] * 4000), np.arange(4000) % 2
+    documents = write_documents(tmp_path / "documents", [""] * 4000)
+    values = np.arange(4000) % 2
     write_columns(tmp_path / "signals", value=values)
-    (dropped,) = write_mask(
-        documents, [(tmp_path / "signals", "value", Bounds(min=1, drop_share=0.5))], tmp_path / "mask"
-    )
+    check = (tmp_path / "signals", "value", Bounds(min=1, drop_share=0.5))
+    (dropped,) = write_mask(documents, [check], tmp_path / "mask")
     assert dropped == pytest.approx(1000, abs=70)
     assert read_kept(tmp_path / "mask")[values == 1].all()
 
@@ -144,7 +165,8 @@ def test_bounds_below_at_and_above_a_threshold_of_zero(bounds, kept):
 
 
 def test_the_real_language_model_tells_english_from_french():
-    model, french = fetch("lid.176.ftz"), "Le chat dort sur la table de la cuisine,\net le chien attend dehors."
+    model = fetch("lid.176.ftz")
+    french = "Le chat dort sur la table de la cuisine,\net le chien attend dehors."
     assert language_score("The cat is asleep on the kitchen table,\nand the dog waits.", "en", model)[0] > 0.65
     assert language_score(french, "en", model)[0] < 0.1 < 0.65 < language_score(french, "fr", model)[0]
     with pytest.raises(DataError, match=r"no language 'eng'.* en\b"):

@@ -1,3 +1,5 @@
+"""Tokenizers, a shard's tokens, and the streams that are sampled from them."""
+
 from collections import Counter
 
 import numpy as np
@@ -12,9 +14,10 @@ from data_pipeline.tokenizer import copy_tokenizer, cut_gpt2_tokenizer, describe
 from data_pipeline.tokens import tokenize_shard
 from fineweb_ablate.assets import fetch
 
-END = 9999
+END_OF_TEXT = 9999
 
 
+@pytest.mark.parity
 def test_counts_equal_finewebs_own(shared, tmp_path):
     rows = read_jsonl_gz(shared / "text/fineweb-2024-10.jsonl.gz")
     cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 50_257, tmp_path)
@@ -25,13 +28,14 @@ def test_counts_equal_finewebs_own(shared, tmp_path):
 
 @given(st.text())
 def test_a_cut_tokenizer_loses_no_text_and_never_ends_a_document(small_tokenizer, text):
-    tokenizer, text = load_tokenizer(small_tokenizer), f"{text}<|endoftext|>"
+    tokenizer = load_tokenizer(small_tokenizer)
+    text += "<|endoftext|>"
     ids = tokenizer.encode(text).ids
     assert max(ids) < tokenizer.token_to_id("<|endoftext|>") == 511
     assert tokenizer.decode(ids) == text
 
 
-@pytest.mark.parametrize("largest_id", [65_535, 65_536, 128_000])
+@pytest.mark.parametrize("largest_id", [65_535, 65_536, pytest.param(128_000, marks=pytest.mark.slow)])
 def test_a_users_tokenizer_neither_overflows_nor_cuts_documents(tmp_path, largest_id):
     from tokenizers import Tokenizer, models, pre_tokenizers
     from transformers import PreTrainedTokenizerFast
@@ -39,8 +43,8 @@ def test_a_users_tokenizer_neither_overflows_nor_cuts_documents(tmp_path, larges
     words = Tokenizer(models.WordLevel({f"w{id_}": id_ for id_ in range(largest_id + 1)}, "w0"))
     words.pre_tokenizer = pre_tokenizers.Whitespace()
     words.enable_truncation(2)
-    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w1").save_pretrained(tmp_path / "theirs")
-    copy_tokenizer(str(tmp_path / "theirs"), "main", tmp_path)
+    PreTrainedTokenizerFast(tokenizer_object=words, eos_token="w1").save_pretrained(tmp_path / "original")
+    copy_tokenizer(str(tmp_path / "original"), "main", tmp_path)
     documents = write_documents(tmp_path / "documents", [f"w5 w6 w{largest_id}"])
     tokenize_shard(documents, tmp_path, tmp_path / "tokens", tmp_path / "lengths")
     facts = describe(tmp_path)
@@ -58,10 +62,10 @@ def sample(folder, shards, seed, length, keep=lambda number: True):
         np.repeat(numbers, 3).astype("<u2").tofile(shard.tokens)
         write_columns(shard.lengths, tokens=np.full(len(numbers), 3))
         token_shards.append(shard)
-    write_stream(token_shards, seed, length, END, "<u2", folder / "stream")
+    write_stream(token_shards, seed, length, end_of_text=END_OF_TEXT, dtype="<u2", out=folder / "stream")
     tokens = np.fromfile(folder / "stream", "<u2").tolist()
     assert len(tokens) == length
-    assert tokens == [token for number in tokens[::4] for token in (number, number, number, END)][:length]
+    assert tokens == [token for number in tokens[::4] for token in (number, number, number, END_OF_TEXT)][:length]
     return tokens[::4]
 
 
