@@ -6,6 +6,7 @@ from eval.benchmarks import TASK_FILES
 
 
 def task_config(task: str) -> dict[str, Any]:
+    """The settings in one of our task files, with its includes and functions resolved."""
     from lm_eval.tasks._yaml_loader import load_yaml
 
     return load_yaml(TASK_FILES / f"{task}.yaml")

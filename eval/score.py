@@ -13,6 +13,7 @@ from eval.benchmarks import HELD_OUT
 from eval.harness import task_config, task_over
 from eval.items import Item, Passage
 
+# Items are rendered already, so these fields of theirs take the place of a task file's templates.
 RENDERED_FIELDS = {"doc_to_text": "context", "doc_to_choice": "choices", "doc_to_target": "gold"}
 
 
@@ -38,7 +39,10 @@ def score_items(
 
 
 def answer_scores(sample: Mapping[str, Any], gold: int, name: str) -> dict[str, Any]:
-    """`sample` is lm-eval's record of an item, and `gold` the position of its right answer."""
+    """Each answer's log-probability, and the right answer's bits per byte.
+
+    `sample` is lm-eval's record of an item, `gold` the position of its right answer, and `name` its name in errors.
+    """
     log_probabilities = [_finite(log_probability, name) for log_probability, _ in sample["filtered_resps"]]
     context, answer = sample["arguments"][gold]
     # lm-eval scores white space at the end of the context as part of the answer.
@@ -48,8 +52,8 @@ def answer_scores(sample: Mapping[str, Any], gold: int, name: str) -> dict[str, 
 
 
 def score_passages(model: LM, passages: list[Passage]) -> Iterator[dict[str, Any]]:
-    """Every token is predicted once, the first from the end-of-text token."""
-    requests = [Instance("loglikelihood_rolling", {}, (passage["text"],), 0) for passage in passages]
+    """Each passage's bits and bytes. Every token is predicted once, the first from the start-of-text token."""
+    requests = [Instance("loglikelihood_rolling", doc={}, arguments=(passage["text"],), idx=0) for passage in passages]
     for passage, log_probability in zip(passages, model.loglikelihood_rolling(requests), strict=True):
         bits = -_finite(log_probability, f"held-out passage {passage['index'] + 1}") / math.log(2)
         yield {"task": HELD_OUT, "index": passage["index"], "bits": bits, "bytes": len(passage["text"].encode())}

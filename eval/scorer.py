@@ -3,7 +3,7 @@
 import logging
 from functools import lru_cache
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from lm_eval.api.registry import register_model
@@ -14,14 +14,24 @@ from eval.prefix_tree import Request, Tree, pack
 
 # These take any attention mask and positions, and their logits are the output layer's alone.
 ARCHITECTURES = ("gpt2", "gpt_neox", "llama", "mistral", "olmo", "olmo2", "qwen2", "qwen3")
+# Logits are computed for this many positions at a time, which bounds their memory.
 LOGIT_ROWS = 512
 
+# An answer's log-probability, and whether each of its tokens was the model's likeliest.
 Score = tuple[float, bool]
+
+
+class Window(NamedTuple):
+    """An answer that fits the model's context, or such a part of a longer one. HFLM takes it as a request."""
+
+    texts: tuple[str, str] | None
+    context: list[int]
+    answer: list[int]
 
 
 @register_model("shared-prefix")
 class SharedPrefixLM(HFLM):
-    """Other architectures go through HFLM's own code."""
+    """lm-eval's HFLM, made faster for `ARCHITECTURES` by prefix trees. Other models go through HFLM's code."""
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         # HFLM's cache scores the wrong position where one question is another plus the start of an answer.
@@ -31,6 +41,7 @@ class SharedPrefixLM(HFLM):
 
     @property
     def shares_prefixes(self) -> bool:
+        """Whether this model gives the same scores on a prefix tree as on separate sequences."""
         config = self.model.config
         return (
             config.model_type in ARCHITECTURES
@@ -46,66 +57,111 @@ class SharedPrefixLM(HFLM):
         return super().loglikelihood_rolling(requests, disable_tqdm)
 
     def _loglikelihood_tokens(self, requests: Any, *_: Any, **__: Any) -> list[Score]:
-        """HFLM refuses an answer that is longer than the model's context. This scores it a window at a time."""
-        windows, longest = [], self.max_length
-        for texts, context, answer in requests:
-            if not answer:
-                raise EvalError(f"An answer has no token of its own: {texts!r:.200}")
-            size = longest if len(answer) <= longest else max(1, longest // 2)
-            starts = range(0, len(answer), size)
-            windows.append([(texts, context + answer[:start], answer[start : start + size]) for start in starts])
-        flat = [window for request in windows for window in request]
-        scores = iter(self._score_packed(flat) if self.shares_prefixes else super()._loglikelihood_tokens(flat, True))
-        parts = [list(islice(scores, len(request))) for request in windows]
-        return [(sum(score for score, _ in part), all(greedy for _, greedy in part)) for part in parts]
+        """Score tokenised requests. HFLM calls this for answers and for whole passages."""
+        windows_by_request = [self._split_into_windows(*request) for request in requests]
+        all_windows = [window for windows in windows_by_request for window in windows]
+        if self.shares_prefixes:
+            window_scores = iter(self._score_packed(all_windows))
+        else:
+            window_scores = iter(super()._loglikelihood_tokens(all_windows, disable_tqdm=True))
 
-    def _score_packed(self, windows: Any) -> list[Score]:
-        longest = self.max_length
-        requests = [Request((context + answer)[-longest - 1 : -1], answer) for _, context, answer in windows]
+        scores = []
+        for windows in windows_by_request:
+            log_probabilities, are_greedy = zip(*islice(window_scores, len(windows)), strict=True)
+            scores.append((sum(log_probabilities), all(are_greedy)))
+        return scores
+
+    def _split_into_windows(self, texts: tuple[str, str] | None, context: list[int], answer: list[int]) -> list[Window]:
+        """Cut up an answer that is longer than the model's context, which HFLM would refuse."""
+        if not answer:
+            raise EvalError(f"An answer has no token of its own: {texts!r:.200}")
+        if len(answer) <= self.max_length:
+            return [Window(texts, context, answer)]
+        # The other half of the model's context is left for what comes before the window.
+        size = max(1, self.max_length // 2)
+        return [
+            Window(texts, context=context + answer[:start], answer=answer[start : start + size])
+            for start in range(0, len(answer), size)
+        ]
+
+    def _score_packed(self, windows: list[Window]) -> list[Score]:
+        max_length = self.max_length
+        requests = []
+        for window in windows:
+            # The last token predicts nothing, and a context that is too long loses its start.
+            inputs = (window.context + window.answer)[:-1]
+            requests.append(Request(inputs=inputs[-max_length:], targets=window.answer))
         trees = pack(requests)
+        batch_size = 1 if self.batch_size == "auto" else self.batch_size
         scores: dict[int, Score] = {}
-        rows = 1 if self.batch_size == "auto" else self.batch_size
-        for start in range(0, len(trees), rows):
-            scores |= self._score_batch(trees[start : start + rows], requests)
+        for start in range(0, len(trees), batch_size):
+            scores |= self._score_batch(trees[start : start + batch_size], requests)
         return [scores[number] for number in range(len(requests))]
 
     @torch.inference_mode()
     def _score_batch(self, trees: list[Tree], requests: list[Request]) -> dict[int, Score]:
+        """The scores of the requests that these trees hold, by their numbers."""
         hidden = self._hidden_states(trees)
-        predictors = {
-            number: [row * hidden.shape[1] + node for node in nodes]
-            for row, tree in enumerate(trees)
-            for number, nodes in tree.predictors.items()
-        }
-        nodes = torch.tensor([node for nodes in predictors.values() for node in nodes], device=self.device)
-        targets = torch.tensor([token for n in predictors for token in requests[n].targets], device=self.device)
-        distinct, places = nodes.unique(return_inverse=True)
+        row_length = hidden.shape[1]
+        # Every target in the batch, and the position of the node that predicts it when the rows are laid end to end.
+        targets: list[int] = []
+        positions: list[int] = []
+        target_counts = {}
+        for row, tree in enumerate(trees):
+            for number, nodes in tree.predictors.items():
+                targets += requests[number].targets
+                positions += [row * row_length + node for node in nodes]
+                target_counts[number] = len(nodes)
 
-        # A row for each target: its log-probability, and 1 if another token is likelier.
+        outcomes = self._score_targets(
+            hidden.flatten(0, 1),
+            positions=torch.tensor(positions, device=self.device),
+            targets=torch.tensor(targets, device=self.device),
+        )
+        outcomes_by_request = outcomes.cpu().split(list(target_counts.values()))
+        scores = {}
+        for number, request_outcomes in zip(target_counts, outcomes_by_request, strict=True):
+            log_probability, misses = request_outcomes.sum(0).tolist()
+            scores[number] = (log_probability, misses == 0)
+        return scores
+
+    def _score_targets(self, hidden: torch.Tensor, positions: torch.Tensor, targets: torch.Tensor) -> torch.Tensor:
+        """A row for each target: its log-probability at its position, and 1 if another token is likelier there."""
+        # The first tokens of a question's answers are all predicted at one position, whose logits are computed once.
+        distinct_positions, index_in_distinct = positions.unique(return_inverse=True)
         outcomes = torch.empty(len(targets), 2, dtype=torch.float32, device=self.device)
-        for index, chunk in enumerate(distinct.split(LOGIT_ROWS)):
-            logits = self.model.get_output_embeddings()(hidden.flatten(0, 1)[chunk]).float()
-            here = places // LOGIT_ROWS == index
-            rows = places[here] % LOGIT_ROWS
-            outcomes[here, 0] = logits.log_softmax(-1)[rows, targets[here]]
-            outcomes[here, 1] = (logits.argmax(-1)[rows] != targets[here]).float()
-        sums = (part.sum(0).tolist() for part in outcomes.cpu().split(list(map(len, predictors.values()))))
-        return {number: (total, not misses) for number, (total, misses) in zip(predictors, sums, strict=True)}
+        for chunk_number, chunk in enumerate(distinct_positions.split(LOGIT_ROWS)):
+            logits = self.model.get_output_embeddings()(hidden[chunk]).float()
+            in_chunk = index_in_distinct // LOGIT_ROWS == chunk_number
+            logit_rows = index_in_distinct[in_chunk] % LOGIT_ROWS
+            outcomes[in_chunk, 0] = logits.log_softmax(-1)[logit_rows, targets[in_chunk]]
+            outcomes[in_chunk, 1] = (logits.argmax(-1)[logit_rows] != targets[in_chunk]).float()
+        return outcomes
 
     def _hidden_states(self, trees: list[Tree]) -> torch.Tensor:
-        width = len(trees[0].tokens)
-        columns = [[part + [0] * (width - len(part)) for part in (t.tokens, t.depths, t.ends)] for t in trees]
-        tokens, depths, ends = torch.tensor(columns, device=self.device).unbind(1)
-        key = torch.arange(width, device=self.device)
+        """The last layer's output, shaped (tree, node, width). The first tree must be the longest."""
+        row_length = len(trees[0].tokens)
+
+        def padded(rows: list[list[int]]) -> torch.Tensor:
+            return torch.tensor([row + [0] * (row_length - len(row)) for row in rows], device=self.device)
+
+        tokens = padded([tree.tokens for tree in trees])
+        depths = padded([tree.depths for tree in trees])
+        ends = padded([tree.ends for tree in trees])
+
+        # The mask is shaped (tree, 1, query, key).
+        key = torch.arange(row_length, device=self.device)
         query = key[:, None]
+        is_on_path = (key <= query) & (query < ends[:, None, None, :])
         # Padding sees itself, since a softmax over nothing is not a number.
-        visible = (key <= query) & (query < ends[:, None, None, :]) | (key == query)
+        visible = is_on_path | (key == query)
         decoder = self.model.base_model
         return decoder(input_ids=tokens, position_ids=depths, attention_mask=visible, use_cache=False).last_hidden_state
 
 
 def load_model(checkpoint: str, revision: str, device: str, batch_size: int) -> HFLM:
-    # It warns for every prompt that is cut to the model's context, which small models see by the hundred.
+    """The scorer for a checkpoint, which is a folder or a name on the hub."""
+    # lm-eval warns for every prompt that is cut to the model's context, which small models see by the hundred.
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     try:
         return SharedPrefixLM(checkpoint, revision=revision, device=device, dtype="float32", batch_size=batch_size)

@@ -1,4 +1,7 @@
-"""lm-eval's own tasks, with their own prompts and metrics, on our seeded sample."""
+"""lm-eval's stock tasks, with their prompts and metrics unchanged, on our seeded sample.
+
+A name may stand for several lm-eval tasks, as a group or a tag does. Those are its "members".
+"""
 
 import logging
 import random
@@ -20,7 +23,7 @@ from eval.benchmarks import STOCK_PREFIX, TASKS
 from eval.items import sample_of
 from eval.score import answer_scores
 
-# Those of lm-eval's command line.
+# The default seeds of lm-eval's command line.
 PYTHON_SEED, NUMPY_SEED, FEWSHOT_SEED = 0, 1234, 1234
 
 _manager = cache(TaskManager)
@@ -28,11 +31,11 @@ _manager = cache(TaskManager)
 
 @contextmanager
 def _loading(name: str) -> Iterator[dict[str, Any]]:
-    """Gives the members of a task, a group, a tag or a YAML file."""
+    """Load the members of a task, a group, a tag or a YAML file. An error in the block is reported as the task's."""
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     spec = name.removeprefix(STOCK_PREFIX)
     if spec not in _manager().all_tasks and not Path(spec).is_file():
-        close = get_close_matches(spec.lower(), [*TASKS, *_manager().all_tasks], 1)
+        close = get_close_matches(spec.lower(), [*TASKS, *_manager().all_tasks], n=1)
         hint = f"Did you mean {close[0]!r}?" if close else "`lm-eval ls tasks` lists them."
         raise EvalError(f"Unknown task {name!r}. {hint}")
     random.seed(PYTHON_SEED)
@@ -45,35 +48,47 @@ def _loading(name: str) -> Iterator[dict[str, Any]]:
 
 def item_texts(name: str, limit: int) -> list[str]:
     """Each sampled item's question and right answer, without few-shot examples."""
-
-    def text(task: Any, doc: dict[str, Any]) -> str:
-        question, answer = task.doc_to_text(doc), task.doc_to_target(doc)
-        if task.OUTPUT_TYPE == "multiple_choice" and (gold := _gold(task, doc)) is not None:
-            choice = task.doc_to_choice(doc)[gold]
-            question, answer = (choice, answer) if task.multiple_input else (question, choice)
-        return f"{question} {answer}"
-
+    texts = []
     with _loading(name) as members:
-        docs = {task: task.eval_docs for task in members.values()}
-        return [text(task, own[index]) for task, own in docs.items() for index in sample_of(range(len(own)), limit)]
+        for task in members.values():
+            docs = task.eval_docs
+            texts += [_question_and_answer(task, docs[index]) for index in sample_of(range(len(docs)), limit)]
+    return texts
+
+
+def _question_and_answer(task: Any, doc: dict[str, Any]) -> str:
+    question = task.doc_to_text(doc)
+    answer = task.doc_to_target(doc)
+    gold = _gold(task, doc) if task.OUTPUT_TYPE == "multiple_choice" else None
+    if gold is not None:
+        right_choice = task.doc_to_choice(doc)[gold]
+        if task.multiple_input:
+            question = right_choice
+        else:
+            answer = right_choice
+    return f"{question} {answer}"
 
 
 class StockTask:
-    """The members of a group count as its subjects."""
+    """A sample of one stock task, ready to be scored. Its members count as its subjects."""
 
     def __init__(self, name: str, limit: int) -> None:
+        self.name = name
         with _loading(name) as members:
-            self.name, self.members = name, members
-            # lm-eval numbers its results as if the indices were in order.
-            self.samples = {key: sorted(sample_of(range(len(t.eval_docs)), limit)) for key, t in members.items()}
+            self.members = members
+            # Sorted, because lm-eval numbers its results as if the indices were in order.
+            self.sampled_indices = {
+                member: sorted(sample_of(range(len(task.eval_docs)), limit)) for member, task in members.items()
+            }
             self.prompts = [prompt for member in members for prompt in self._render(member)]
 
     def _render(self, member: str) -> list[Any]:
+        """Each request that a member will make of a model, as [member, the request's arguments, its target]."""
         task = self.members[member]
         if getattr(task, "UNSAFE_CODE", False) or getattr(task, "MULTIMODAL", False):
             raise ValueError("it runs a model's code, or needs more than text")
         task.set_fewshot_seed(FEWSHOT_SEED)
-        task.build_all_requests(samples=self.samples[member])
+        task.build_all_requests(samples=self.sampled_indices[member])
         return [[member, request.args, str(task.doc_to_target(request.doc))] for request in task.instances]
 
     @property
@@ -86,35 +101,44 @@ class StockTask:
         )
 
     def score(self, model: LM) -> tuple[list[dict[str, Any]], dict[str, float]]:
-        """Each item's results, and the task's."""
+        """Return each item's results, and the mean over the members of each metric that all of them have."""
         for task in self.members.values():
             task.set_fewshot_seed(FEWSHOT_SEED)
         try:
-            results = evaluate(model, {"tasks": self.members}, samples=self.samples, bootstrap_iters=0)
+            results = evaluate(model, {"tasks": self.members}, samples=self.sampled_indices, bootstrap_iters=0)
         except (AssertionError, ValueError, ImportError) as error:
             raise EvalError(f"Cannot score the task {self.name}: {error}") from error
-        items, subjects = [], []
-        for member in self.members:
-            own = [self._item(member, sample) for sample in results["samples"][member]]
-            subjects.append(_numbers(results["results"][member]))
-            if all("gold" in item for item in own):
-                subjects[-1]["bits_per_byte"] = fmean(item["bits_per_byte"] for item in own)
-            items += own
-        shared = (metric for metric in subjects[0] if all(metric in subject for subject in subjects))
-        means = {metric: fmean(subject[metric] for subject in subjects) for metric in shared}
-        return items, {"n": sum(map(len, self.samples.values())), **means}
 
-    def _item(self, member: str, sample: Mapping[str, Any]) -> dict[str, Any]:
+        items = []
+        member_scores = []
+        for member in self.members:
+            member_items = [self._item_result(member, sample) for sample in results["samples"][member]]
+            scores = _numeric_metrics(results["results"][member])
+            if all("gold" in item for item in member_items):
+                scores["bits_per_byte"] = fmean(item["bits_per_byte"] for item in member_items)
+            items += member_items
+            member_scores.append(scores)
+        shared_metrics = [metric for metric in member_scores[0] if all(metric in scores for scores in member_scores)]
+        means = {metric: fmean(scores[metric] for scores in member_scores) for metric in shared_metrics}
+        item_count = sum(len(indices) for indices in self.sampled_indices.values())
+        return items, {"n": item_count, **means}
+
+    def _item_result(self, member: str, sample: Mapping[str, Any]) -> dict[str, Any]:
+        """What we store of `sample`, which is lm-eval's record of an item."""
         item = {"task": self.name, "subject": member, "index": sample["doc_id"], "filter": sample["filter"]}
         item |= {metric: float(sample[metric]) for metric in sample["metrics"] if _is_number(sample[metric])}
-        if (gold := _gold(self.members[member], sample["doc"])) is None:
+        gold = _gold(self.members[member], sample["doc"])
+        if gold is None:
             return item | {"responses": sample["filtered_resps"]}
         return item | answer_scores(sample, gold, f"item {sample['doc_id'] + 1} of {member}")
 
 
 def _gold(task: Any, doc: dict[str, Any]) -> int | None:
+    """The position of the right answer among an item's requests, or None if it has not exactly one."""
+    if task.OUTPUT_TYPE == "loglikelihood":
+        return 0 if task.doc_to_target(doc) else None
     if task.OUTPUT_TYPE != "multiple_choice":
-        return 0 if task.OUTPUT_TYPE == "loglikelihood" and task.doc_to_target(doc) else None
+        return None
     # Where the choices are contexts, as in WinoGrande, lm-eval takes the answer from doc_to_text.
     gold = task.doc_to_text(doc) if task.multiple_input else task.doc_to_target(doc)
     choices = task.doc_to_choice(doc)
@@ -123,8 +147,8 @@ def _gold(task: Any, doc: dict[str, Any]) -> int | None:
     return int(gold) if gold in range(len(choices)) else None
 
 
-def _numbers(results: Mapping[str, Any]) -> dict[str, float]:
-    """lm-eval names a metric with its filter, as in "acc,none"."""
+def _numeric_metrics(results: Mapping[str, Any]) -> dict[str, float]:
+    """The metrics in lm-eval's results for a task. It names each with its filter, and "acc,none" becomes "acc"."""
     metrics = {key: value for key, value in results.items() if "," in key and "_stderr," not in key}
     return {key.removesuffix(",none"): float(value) for key, value in metrics.items() if _is_number(value)}
 

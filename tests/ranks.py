@@ -1,4 +1,13 @@
-"""Small runs, with each rank in a process of its own, and mishaps at chosen steps."""
+"""Trains small runs for the tests, with mishaps at chosen steps.
+
+`train_here` trains in this process, and `train_on` starts a process for each rank. Both return what the run told the
+user: its notices, then any error. Their `mishaps` map a step to what happens once that step is logged:
+
+    signal.SIGUSR1, signal.SIGTERM   The first rank receives the signal
+    "crash"                          `Crash` is raised (`train_here` only)
+    "kill"                           The first rank is killed (`train_on` only)
+    "fill the disk"                  No file can grow past 20 kB (`train_on` only)
+"""
 
 import json
 import multiprocessing
@@ -11,6 +20,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
+import pytest
 
 from training import TrainingError
 from training.config import LOG, ModelConfig, RunConfig, RuntimeConfig, TrainConfig
@@ -18,10 +28,16 @@ from training.config import LOG, ModelConfig, RunConfig, RuntimeConfig, TrainCon
 MODEL = ModelConfig(layers=2, width=16, heads=2, mlp_width=32, vocab_size=515, sequence_length=8)
 TRAIN = TrainConfig(steps=12, batch_size=12, learning_rate=1e-2, warmup_steps=3, checkpoint_every=5, precision="fp32")
 RUNTIME = RuntimeConfig(micro_batch_size=2, compile=False)
+END_OF_TEXT = 511
+LOOPBACK = socket.if_indextoname(1)
 
 # Forked from one server, a rank need not import torch again.
 context = multiprocessing.get_context("forkserver")
 context.set_forkserver_preload(["training.loop", "transformers.models.llama.modeling_llama"])
+
+
+class Crash(Exception):
+    """Ends a run without warning, and leaves the test's process alive."""
 
 
 def small_run(folder, tokenizer, train=TRAIN, device="cpu", **runtime):
@@ -29,53 +45,99 @@ def small_run(folder, tokenizer, train=TRAIN, device="cpu", **runtime):
     # Skewed, so that there is something to learn.
     tokens = np.random.default_rng(0).zipf(1.5, train.steps * train.batch_size * MODEL.sequence_length + 1)
     (tokens % MODEL.vocab_size).astype("<u2").tofile(folder / "tokens")
-    paths = {"tokens": folder / "tokens", "out": folder / "out", "resume_folder": folder / "saved"}
-    stream = {"token_dtype": "<u2", "tokenizer": tokenizer, "end_of_text": 511, "fingerprints": {"stream": "a"}}
-    return RunConfig(MODEL, train, replace(RUNTIME, **runtime), 1, device, **paths, **stream)
+    return RunConfig(
+        model=MODEL,
+        train=train,
+        runtime=replace(RUNTIME, **runtime),
+        seed=1,
+        device=device,
+        tokens=folder / "tokens",
+        token_dtype="<u2",
+        tokenizer=tokenizer,
+        end_of_text=END_OF_TEXT,
+        fingerprints={"stream": "a"},
+        out=folder / "out",
+        resume_folder=folder / "saved",
+    )
 
 
 def curve(run, key="loss"):
     return [json.loads(line)[key] for line in (run.out / LOG).read_text().splitlines()]
 
 
+def outcome(run):
+    """The exported weights and the logged curves: all that must not depend on a break in the run."""
+    weights = {path.parent.name: path.read_bytes() for path in run.out.glob("*/model.safetensors")}
+    return weights, [curve(run, key) for key in ("step", "loss", "gradient_norm", "learning_rate")]
+
+
 def saved_steps(run):
     return sorted(int(path.name) for path in run.resume_folder.glob("*") if path.name.isdigit())
 
 
+def train_here(run, mishaps=None):
+    messages = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("GLOO_SOCKET_IFNAME", LOOPBACK)
+        _train(run, mishaps or {}, tell_user=messages.append, under_torchrun=False)
+    return "\n".join(messages)
+
+
 def train_on(run, ranks=1, nodes=1, mishaps=None):
-    """Returns what the first rank said: its notices, then any error. `mishaps` maps steps to names."""
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
-    world = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port, "WORLD_SIZE": ranks, "LOCAL_WORLD_SIZE": ranks // nodes}
-    said = context.SimpleQueue()
-    processes = [
-        context.Process(target=_rank, args=(run, world | {"RANK": n, "LOCAL_RANK": n}, mishaps or {}, said))
-        for n in range(ranks)
-    ]
+    mishaps = mishaps or {}
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        free_port = probe.getsockname()[1]
+    queue = context.SimpleQueue()
+    processes = []
+    for rank in range(ranks):
+        environment = {
+            "GLOO_SOCKET_IFNAME": LOOPBACK,
+            "MASTER_ADDR": "127.0.0.1",
+            "MASTER_PORT": str(free_port),
+            "WORLD_SIZE": str(ranks),
+            "LOCAL_WORLD_SIZE": str(ranks // nodes),
+            "RANK": str(rank),
+            "LOCAL_RANK": str(rank),
+        }
+        processes.append(context.Process(target=_run_rank, args=(run, environment, mishaps, queue)))
     for process in processes:
         process.start()
     with ThreadPoolExecutor(ranks) as threads:
         list(threads.map(lambda process: process.join(200), processes))
-    codes = [process.exitcode for process in processes]
+    exit_codes = [process.exitcode for process in processes]
     for process in processes:
         process.kill()
-    assert codes[0] == -signal.SIGKILL if "kill" in (mishaps or {}).values() else codes == [0] * ranks
-    return "\n".join(iter(lambda: None if said.empty() else said.get(), None))
+
+    if "kill" in mishaps.values():
+        assert exit_codes[0] == -signal.SIGKILL
+    else:
+        assert exit_codes == [0] * ranks
+    messages = []
+    while not queue.empty():
+        messages.append(queue.get())
+    return "\n".join(messages)
 
 
-def _rank(run, environment, mishaps, said):
+def _run_rank(run, environment, mishaps, queue):
+    os.environ |= environment
+    _train(run, mishaps, tell_user=queue.put, under_torchrun=True)
+
+
+def _train(run, mishaps, tell_user, under_torchrun):
     from training.loop import train
     from training.world import join_world
 
-    os.environ |= {"GLOO_SOCKET_IFNAME": socket.if_indextoname(1)} | {k: str(v) for k, v in environment.items()}
     signals = set()
 
-    def after_step(text):
-        step = int(text.split()[1])
-        if step in mishaps and not run.runtime.save_minutes:
+    def after_step(progress_line):
+        step = int(progress_line.split()[1])
+        if step in mishaps and run.runtime.save_minutes == 0:
+            # The previous step is saved in the background. Waiting for it fixes what the mishap leaves behind.
             while step - 1 not in saved_steps(run):
                 time.sleep(0.01)
         match mishaps.get(step):
+            case "crash":
+                raise Crash
             case "kill":
                 signal.raise_signal(signal.SIGKILL)
             case "fill the disk":
@@ -83,8 +145,8 @@ def _rank(run, environment, mishaps, said):
             case signal.Signals() as number:
                 signals.add(number)
 
-    with join_world(run.device, under_torchrun=True) as world:
+    with join_world(run.device, under_torchrun) as world:
         try:
-            train(run, world, signals, after_step, said.put)
+            train(run, world, signals, report_progress=after_step, notify=tell_user)
         except TrainingError as error:
-            said.put(f"Error: {error}")
+            tell_user(f"Error: {error}")

@@ -1,4 +1,10 @@
-"""Trains a Llama on a token stream. Needs only torch, transformers, numpy and safetensors."""
+"""Trains a Llama on a token stream. Needs only torch, transformers, numpy and safetensors.
+
+Start at `loop.train`, which every rank calls with the same `config.RunConfig`:
+
+    with join_world(run.device, under_torchrun=False) as world:
+        train(run, world, signals=set(), report_progress=print, notify=print)
+"""
 
 
 class TrainingError(Exception):
@@ -6,4 +12,4 @@ class TrainingError(Exception):
 
 
 class Diverged(TrainingError):
-    """The loss is no longer a number. It is this run's own fault, so others may go on."""
+    """The loss or its gradient is no longer finite. The fault lies with this run alone, so others may go on."""

@@ -1,7 +1,10 @@
-"""Batches as a function of the token stream and the step."""
+"""Batches as a function of the token stream and the step, so that resuming needs no data loader's state.
+
+The stream is a file of token ids, end to end and with no header. It is cut into N sequences, and the run's k-th draw
+is sequence (k * stride) mod N. With N = 10 the stride is 7, and the order is 0, 7, 4, 1, 8, 5, 2, 9, 6, 3.
+"""
 
 import math
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -12,27 +15,45 @@ GOLDEN_SECTION = (math.sqrt(5) - 1) / 2
 
 
 class Batches:
-    """Cuts the stream into sequences and serves each once.
-
-    A golden-ratio stride spreads every batch over the whole stream, so that a long document fills no batch,
-    and needs no table of positions.
-    """
+    """Serves each sequence of the stream once, with every batch spread over the whole stream."""
 
     def __init__(self, tokens: Path, dtype: str, sequence_length: int, batch_size: int, steps: int) -> None:
-        self.tokens, self.dtype = tokens, dtype
-        self.sequence_length, self.batch_size, self.sequences = sequence_length, batch_size, batch_size * steps
-        held, needed = tokens.stat().st_size // np.dtype(dtype).itemsize, self.sequences * sequence_length + 1
-        if held < needed:
-            raise TrainingError(f"The stream has {held:,} tokens, and the run needs {needed:,}.")
-        strides = count(round(self.sequences * GOLDEN_SECTION))
-        self.stride = next(stride for stride in strides if math.gcd(stride, self.sequences) == 1)
+        self.tokens = tokens
+        self.dtype = dtype
+        self.sequence_length = sequence_length
+        self.batch_size = batch_size
+        self.sequences = batch_size * steps
+        self.stride = _golden_stride(self.sequences)
+
+        available = tokens.stat().st_size // np.dtype(dtype).itemsize
+        needed = self.sequences * sequence_length + 1
+        if available < needed:
+            raise TrainingError(f"The stream has {available:,} tokens, and the run needs {needed:,}.")
 
     def at(self, step: int, rank: int = 0, ranks: int = 1) -> np.ndarray:
-        """A rank's rows of sequence_length + 1 tokens: inputs and, one further on, targets. Steps count from 1."""
+        """One rank's share of a step's batch. Steps count from 1.
+
+        A row has sequence_length + 1 tokens: `row[:-1]` are the inputs, and `row[1:]` the targets.
+        """
         if self.batch_size % ranks:
             raise TrainingError(f"A batch of {self.batch_size} sequences cannot be split over {ranks} ranks.")
-        # A mapping that lasted would keep every page that it has read resident.
+        # Mapped anew for each batch: a lasting mapping would keep every page that it has read in memory.
         tokens = np.memmap(self.tokens, self.dtype, "r")
-        draws = range((step - 1) * self.batch_size + rank, step * self.batch_size, ranks)
-        starts = (draw * self.stride % self.sequences * self.sequence_length for draw in draws)
-        return np.array([tokens[start : start + self.sequence_length + 1] for start in starts], np.int64)
+        rows = []
+        for draw in range((step - 1) * self.batch_size + rank, step * self.batch_size, ranks):
+            sequence = (draw * self.stride) % self.sequences
+            start = sequence * self.sequence_length
+            rows.append(tokens[start : start + self.sequence_length + 1])
+        return np.array(rows, np.int64)
+
+
+def _golden_stride(sequences: int) -> int:
+    """A stride that shuffles the sequences without a table of positions.
+
+    It is near the golden section, which puts successive draws far apart, so that no long document fills a batch.
+    It is coprime with `sequences`, so that none is drawn twice.
+    """
+    stride = round(sequences * GOLDEN_SECTION)
+    while math.gcd(stride, sequences) != 1:
+        stride += 1
+    return stride

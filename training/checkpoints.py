@@ -1,4 +1,18 @@
-"""The saved states that a run resumes from, on any number of ranks."""
+"""The saved states that a run resumes from, on any number of ranks.
+
+The run's resume folder holds:
+
+    700/                  The state after step 700
+        *.distcp          Weights and optimiser state, in torch.distributed.checkpoint's format
+        .metadata         Its index
+        checkpoint.json   format: FORMAT_VERSION
+                          run: the `RunConfig.identity` of the run that saved it
+                          sha256: the digest of each other file in this folder
+                          outputs: the size of the log and of each exported file at that step
+    800.partial/          A state that is still being written
+
+A folder gets its final name once it is whole, and only then are older ones deleted.
+"""
 
 import hashlib
 import json
@@ -6,6 +20,7 @@ import os
 import shutil
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -14,124 +29,159 @@ import torch.distributed.checkpoint as dcp
 
 from training import TrainingError
 from training.config import RunConfig
-from training.world import PATIENCE
+from training.world import COLLECTIVE_TIMEOUT
 
 FORMAT_VERSION = 1
 MANIFEST = "checkpoint.json"
-KEPT = 2
+STATES_KEPT = 2
 
 
 class Checkpoints:
-    """Every rank calls each method. A folder gets its final name once it is whole, and only then are others pruned."""
+    """Saves a run's state in the background, and loads the newest sound one. Every rank calls each public method."""
 
     def __init__(self, run: RunConfig, rank: int, notify: Callable[[str], None]) -> None:
-        self.run, self.folder, self.rank, self.notify = run, run.resume_folder, rank, notify
+        self.run = run
+        self.rank = rank
+        self.notify = notify
         # The writer's collectives would deadlock with training's on a shared group.
-        self.group = dist.new_group(backend="gloo", timeout=PATIENCE)
+        self.group = dist.new_group(backend="gloo", timeout=COLLECTIVE_TIMEOUT)
         self.finisher = ThreadPoolExecutor(1)
         self.saving: Future[None] | None = None
 
     def load(self, state: dict[str, Any]) -> int:
-        """Fill `state` from the newest sound checkpoint, and return its step, or 0."""
-        choice = [self._choose() if self.rank == 0 else 0]
-        dist.broadcast_object_list(choice, group=self.group, src=0)
-        if choice[0]:
-            dcp.load(state, checkpoint_id=self._path(choice[0]), process_group=self.group)
-        return choice[0]
+        """Fill `state` from the newest sound checkpoint, and return its step, or 0 if there is none."""
+        broadcast = [self._newest_sound_step() if self.rank == 0 else 0]
+        dist.broadcast_object_list(broadcast, group=self.group, src=0)
+        (step,) = broadcast
+        if step:
+            dcp.load(state, checkpoint_id=self._folder_of(step), process_group=self.group)
+        return step
 
     def save(self, state: dict[str, Any], step: int) -> None:
         """Copy `state` now, and write it in the background."""
         self.wait()
-        outputs = {} if self.rank else {name: path.stat().st_size for name, path in _files(self.run.out).items()}
-        partial = self._path(step).with_suffix(".partial")
+        output_sizes = {}
+        if self.rank == 0:
+            output_sizes = {name: path.stat().st_size for name, path in _files_under(self.run.out).items()}
+        partial = self._folder_of(step).with_suffix(".partial")
         writing = dcp.async_save(state, storage_writer=_Writer(partial), process_group=self.group)
-        self.saving = self.finisher.submit(self._finish, writing, partial, outputs)
+        self.saving = self.finisher.submit(self._finish_saving, writing, partial, output_sizes)
 
     def wait(self) -> None:
+        """Wait for the latest save, and raise its error if it failed."""
         if self.saving:
             self.saving.result()
 
     def raise_if_failed(self) -> None:
+        """Raise the latest save's error, without waiting for one that is under way."""
         if self.saving and self.saving.done():
             self.saving.result()
 
-    def _finish(self, writing: Any, partial: Path, outputs: dict[str, int]) -> None:
+    def _finish_saving(self, writing: Any, partial: Path, output_sizes: dict[str, int]) -> None:
         try:
             writing.result()
             if self.rank == 0:
-                self._commit(partial, outputs)
+                self._commit(partial, output_sizes)
         except (OSError, dcp.CheckpointException) as error:
             shutil.rmtree(partial, ignore_errors=True)
-            cause = error if isinstance(error, OSError) else next(iter(error.failures.values()))[0]
+            cause: BaseException = error
+            if isinstance(error, dcp.CheckpointException):
+                cause, _traceback = next(iter(error.failures.values()))
             message = f"Cannot write {partial.with_suffix('')}: {cause}. Earlier checkpoints are intact."
             raise TrainingError(message) from error
 
-    def _commit(self, partial: Path, outputs: dict[str, int]) -> None:
-        digests = {name: _sha256(path) for name, path in _files(partial).items()}
-        manifest = {"format": FORMAT_VERSION, "run": self.run.identity, "sha256": digests, "outputs": outputs}
+    def _commit(self, partial: Path, output_sizes: dict[str, int]) -> None:
+        """Give a written state its manifest and its final name, then delete the oldest states."""
+        manifest = {
+            "format": FORMAT_VERSION,
+            "run": self.run.identity,
+            "sha256": {name: _sha256(path) for name, path in _files_under(partial).items()},
+            "outputs": output_sizes,
+        }
         (partial / MANIFEST).write_text(json.dumps(manifest, indent=1))
-        for path in (partial / MANIFEST, *(self.run.out / name for name in outputs)):
-            with path.open("rb") as file:
-                os.fsync(file.fileno())
+        _flush_to_disk(partial / MANIFEST)
+        for name in output_sizes:
+            _flush_to_disk(self.run.out / name)
         partial.rename(partial.with_suffix(""))
-        for step in self._steps()[KEPT:]:
-            shutil.rmtree(self._path(step))
+        for step in self._steps_newest_first()[STATES_KEPT:]:
+            shutil.rmtree(self._folder_of(step))
 
-    def _choose(self) -> int:
-        for leftover in self.folder.glob("*.partial"):
+    def _newest_sound_step(self) -> int:
+        """The step to resume after, or 0. Unfinished and damaged states are deleted on the way."""
+        for leftover in self.run.resume_folder.glob("*.partial"):
             shutil.rmtree(leftover)
-        steps = self._steps()
-        for step, earlier in zip(steps, [*steps[1:], 0], strict=False):
-            if not (damage := self._damage(self._path(step))):
+        for step, earlier_step in pairwise([*self._steps_newest_first(), 0]):
+            damage = self._find_damage(self._folder_of(step))
+            if damage is None:
                 self.notify(f"Resuming after step {step}.")
                 return step
-            fallback = f"step {earlier}" if earlier else "the start"
+            fallback = f"step {earlier_step}" if earlier_step else "the start"
             self.notify(f"The checkpoint of step {step} is damaged: {damage}. Falling back to {fallback}.")
-            # Left in place, it would outlive sound ones in the pruning.
-            shutil.rmtree(self._path(step))
+            # Left in place, it would count as one of the newest, and a sound state would be deleted instead.
+            shutil.rmtree(self._folder_of(step))
         return 0
 
-    def _damage(self, folder: Path) -> str | None:
+    def _find_damage(self, folder: Path) -> str | None:
+        """Say what is wrong with a state's files, if anything. A sound state that this run cannot use is an error."""
         try:
             manifest = json.loads((folder / MANIFEST).read_bytes())
-            if manifest["format"] > FORMAT_VERSION:
-                raise TrainingError(f"{folder} has format {manifest['format']}, from a newer fineweb-ablate. Upgrade.")
-            if differing := [key for key, value in self.run.identity.items() if manifest["run"].get(key) != value]:
-                raise TrainingError(f"{folder} is from a run with another {', '.join(differing)}. Move or delete it.")
-            changed = [name for name, digest in manifest["sha256"].items() if _sha256(folder / name) != digest]
-            outputs = {self.run.out / name: size for name, size in manifest["outputs"].items()}
+            self._check_compatible(manifest, folder)
+            for name, digest in manifest["sha256"].items():
+                if _sha256(folder / name) != digest:
+                    return f"{name} has changed"
+            output_sizes = manifest["outputs"]
         except FileNotFoundError as error:
             return f"{error.filename} is missing"
         except (ValueError, KeyError):
             return f"{MANIFEST} cannot be read"
-        if changed:
-            return f"{changed[0]} has changed"
-        # The log and the exports up to this step will not be written again. They may only have been moved for room.
-        if lost := [path for path, size in outputs.items() if not path.exists() or path.stat().st_size < size]:
-            raise TrainingError(
-                f"{lost[0]} is missing or cut short. Put it back, or delete {folder} to train it again."
-            )
+        self._check_outputs(output_sizes, folder)
         return None
 
-    def _steps(self) -> list[int]:
-        names = (path.name for path in self.folder.glob("*"))
+    def _check_compatible(self, manifest: dict[str, Any], folder: Path) -> None:
+        if manifest["format"] > FORMAT_VERSION:
+            raise TrainingError(f"{folder} has format {manifest['format']}, from a newer fineweb-ablate. Upgrade.")
+        differing = self.run.differences_from(manifest["run"])
+        if differing:
+            raise TrainingError(f"{folder} is from a run with another {', '.join(differing)}. Move or delete it.")
+
+    def _check_outputs(self, output_sizes: dict[str, int], folder: Path) -> None:
+        """Require the log and the exports up to the state's step, which a resumed run does not write again.
+
+        The state is kept if they are gone, since the user may only have moved them to make room.
+        """
+        for name, size in output_sizes.items():
+            path = self.run.out / name
+            if not path.exists() or path.stat().st_size < size:
+                raise TrainingError(
+                    f"{path} is missing or cut short. Put it back, or delete {folder} to train it again."
+                )
+
+    def _steps_newest_first(self) -> list[int]:
+        names = (path.name for path in self.run.resume_folder.glob("*"))
         return sorted((int(name) for name in names if name.isdigit()), reverse=True)
 
-    def _path(self, step: int) -> Path:
-        return self.folder / str(step)
+    def _folder_of(self, step: int) -> Path:
+        return self.run.resume_folder / str(step)
 
 
 class _Writer(dcp.FileSystemWriter):
+    """Reports a full disk as an OSError, where torch.save words it as a fault in its file format."""
+
     def write_data(self, *arguments: Any, **options: Any) -> Any:
         try:
             return super().write_data(*arguments, **options)
         except RuntimeError as error:
-            # torch.save words a full disk as a fault in its own format.
             raise error.__context__ or error from None
 
 
-def _files(folder: Path) -> dict[str, Path]:
+def _files_under(folder: Path) -> dict[str, Path]:
+    """Every file at any depth, by its path relative to `folder`."""
     return {path.relative_to(folder).as_posix(): path for path in folder.rglob("*") if path.is_file()}
+
+
+def _flush_to_disk(path: Path) -> None:
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
 
 
 def _sha256(path: Path) -> str:

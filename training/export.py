@@ -7,15 +7,22 @@ from safetensors import SafetensorError
 from transformers import LlamaForCausalLM
 
 from training import TrainingError
-from training.step import whole
+from training.parallel import unsharded
 
 
 def export(llama: LlamaForCausalLM, tokenizer: Path, out: Path, rank: int = 0) -> None:
-    """Every rank calls this, and the first writes. `AutoModelForCausalLM` and `AutoTokenizer` open the result."""
-    gathered = ((name, whole(weight.detach())) for name, weight in llama.named_parameters())
-    weights = {name: weight.cpu() for name, weight in gathered if rank == 0}
-    if rank:
+    """Write the folder `out`, which `AutoModelForCausalLM` and `AutoTokenizer` open. It is whole or absent.
+
+    Every rank calls this, to give its shard of each weight. Only the first one writes.
+    """
+    weights = {}
+    for name, weight in llama.named_parameters():
+        whole_weight = unsharded(weight.detach())
+        if rank == 0:
+            weights[name] = whole_weight.cpu()
+    if rank != 0:
         return
+
     partial = out.with_suffix(".partial")
     try:
         llama.save_pretrained(partial, state_dict=weights)

@@ -1,22 +1,23 @@
-"""One rank's part in a run, from its last checkpoint to its end."""
+"""One rank's part in a run, from its last saved state to its end."""
 
-import json
 import math
 import shutil
 import signal
 import time
 from collections.abc import Callable
 from itertools import islice
+from typing import NamedTuple
 
 import torch
 import torch.distributed as dist
+from transformers import LlamaForCausalLM
 
 from training import Diverged, TrainingError
 from training.batches import Batches
 from training.checkpoints import Checkpoints
 from training.config import LOG, RunConfig, export_name
 from training.export import export
-from training.meter import Meter
+from training.meter import Meter, Record
 from training.model import build_model, load_model
 from training.step import Stepper, prefetch
 from training.world import World
@@ -25,66 +26,106 @@ Report = Callable[[str], None]
 
 
 def train(run: RunConfig, world: World, signals: set[int], report_progress: Report, notify: Report) -> None:
-    """Write the log and the exports to `run.out`. `signals` collects those that this process receives."""
-    train, is_first = run.train, world.rank == 0
-    batches = Batches(run.tokens, run.token_dtype, run.model.sequence_length, train.batch_size, train.steps)
-    if run.start_from:
-        llama = load_model(run.start_from, run.start_revision)
-    else:
-        llama = build_model(run.model, run.end_of_text, run.seed)
-    stepper = Stepper(llama, train, run.runtime, world)
+    """Train to the last step, and write the log and the exports to `run.out`. Every rank calls this.
+
+    The caller adds to `signals` each signal that this process receives. On the first rank, `report_progress` gets a
+    line for each step, and `notify` gets what the user should be told once, such as that the run has resumed.
+    """
+    last_step = run.train.steps
+    export_steps = set(run.train.checkpoint_steps)
+    batches = Batches(
+        run.tokens,
+        dtype=run.token_dtype,
+        sequence_length=run.model.sequence_length,
+        batch_size=run.train.batch_size,
+        steps=last_step,
+    )
+    llama = _initial_model(run)
+    stepper = Stepper(llama, run.train, run.runtime, world)
     checkpoints = Checkpoints(run, world.rank, notify)
-    done = checkpoints.load(stepper.state)
-    if is_first:
-        _forget_after(done, run)
+    saved_step = checkpoints.load(stepper.state)
+    if world.rank == 0:
+        _discard_outputs_after(saved_step, run)
     stepper.warm_up(torch.from_numpy(batches.at(1, world.rank, world.ranks)).to(world.device))
 
-    meter, export_steps, last_save = Meter(run, world), set(train.checkpoint_steps), time.monotonic()
+    meter = Meter(run, world)
+    last_save_time = time.monotonic()
     try:
-        for step, rows in prefetch(batches, range(done + 1, train.steps + 1), world):
-            own_loss, gradient_norm = stepper.step(step, rows)
-            is_due = signal.SIGUSR1 in signals or time.monotonic() - last_save >= 60 * run.runtime.save_minutes
-            # Any rank's wish counts, so all act at the same step. This is the step's one wait for the device.
-            shared = torch.cat([own_loss[None] / world.ranks, own_loss.new_tensor([is_due, signal.SIGTERM in signals])])
-            dist.all_reduce(shared)
-            loss, must_save, must_stop = shared.tolist()
+        for step, rows in prefetch(batches, range(saved_step + 1, last_step + 1), world):
+            rank_loss, gradient_norm = stepper.step(step, rows)
+            save_is_due = time.monotonic() - last_save_time >= 60 * run.runtime.save_minutes
+            agreed = _agree(
+                rank_loss,
+                wants_save=save_is_due or signal.SIGUSR1 in signals,
+                wants_stop=signal.SIGTERM in signals,
+                ranks=world.ranks,
+            )
 
-            record = meter.record(step, loss, gradient_norm.item())
-            if not math.isfinite(record.loss + record.gradient_norm):
-                raise Diverged(
-                    f"Training diverged at step {step}: loss {record.loss}, gradient norm {record.gradient_norm}. "
-                    "Try a lower learning rate."
-                )
-            if is_first:
-                with (run.out / LOG).open("a") as log:
-                    print(json.dumps(record._asdict()), file=log)
-                report_progress(record.describe(train.steps))
+            record = meter.record(step, agreed.loss, gradient_norm.item())
+            _raise_if_diverged(record)
+            if world.rank == 0:
+                record.append_to(run.out / LOG)
+                report_progress(record.describe(last_step))
             if step in export_steps:
                 export(llama, run.tokenizer, run.out / export_name(step), world.rank)
+
             checkpoints.raise_if_failed()
-            if (must_save or must_stop) and step < train.steps:
+            if (agreed.must_save or agreed.must_stop) and step < last_step:
                 signals.discard(signal.SIGUSR1)
                 checkpoints.save(stepper.state, step)
-                last_save = time.monotonic()
-                if must_stop:
+                last_save_time = time.monotonic()
+                if agreed.must_stop:
                     break
     finally:
         checkpoints.wait()
-    if step < train.steps:
+
+    if step < last_step:
         message = f"Stopped, and saved after step {step}."
-        if is_first:
+        if world.rank == 0:
             notify(message)
-        # A rank that left sooner would have torchrun end the one that is naming the checkpoint.
+        # If a rank left sooner, torchrun would end the first rank before it has given the state its final name.
         dist.barrier(checkpoints.group)
         raise TrainingError(f"{message} Run the command again to go on.")
 
 
-def _forget_after(step: int, run: RunConfig) -> None:
-    """What a killed run wrote after its last checkpoint will be written again."""
+def _initial_model(run: RunConfig) -> LlamaForCausalLM:
+    if run.start_from:
+        return load_model(run.start_from, run.start_revision)
+    return build_model(run.model, run.end_of_text, run.seed)
+
+
+class _Agreement(NamedTuple):
+    loss: float
+    must_save: bool
+    must_stop: bool
+
+
+def _agree(rank_loss: torch.Tensor, *, wants_save: bool, wants_stop: bool, ranks: int) -> _Agreement:
+    """Average the loss over the ranks, and have all of them save or stop at this step if any wants to.
+
+    One all-reduce carries all three. It is the only place in a step where the host waits for the device.
+    """
+    totals = torch.cat([rank_loss[None] / ranks, rank_loss.new_tensor([wants_save, wants_stop])])
+    dist.all_reduce(totals)
+    loss, votes_to_save, votes_to_stop = totals.tolist()
+    return _Agreement(loss=loss, must_save=votes_to_save > 0, must_stop=votes_to_stop > 0)
+
+
+def _raise_if_diverged(record: Record) -> None:
+    if not (math.isfinite(record.loss) and math.isfinite(record.gradient_norm)):
+        raise Diverged(
+            f"Training diverged at step {record.step}: loss {record.loss}, gradient norm {record.gradient_norm}. "
+            "Try a lower learning rate."
+        )
+
+
+def _discard_outputs_after(step: int, run: RunConfig) -> None:
+    """Remove the log lines and exports that a killed run wrote after its last save. They will be written again."""
     with (run.out / LOG).open("a+b") as log:
         log.seek(0)
-        log.truncate(sum(map(len, islice(log, step))))
-    kept = {export_name(earlier) for earlier in run.train.checkpoint_steps if earlier <= step}
+        kept_bytes = sum(len(line) for line in islice(log, step))
+        log.truncate(kept_bytes)
+    kept_exports = {export_name(export_step) for export_step in run.train.checkpoint_steps if export_step <= step}
     for folder in run.out.iterdir():
-        if folder.is_dir() and folder.name not in kept:
+        if folder.is_dir() and folder.name not in kept_exports:
             shutil.rmtree(folder)

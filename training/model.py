@@ -14,7 +14,7 @@ INITIAL_STD = 0.02
 
 
 def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCausalLM:
-    """The weights depend on the seed alone, so runs of different variants start alike."""
+    """A new Llama. Its weights depend on the seed alone, so runs of different variants start alike."""
     torch.manual_seed(seed)
     model = LlamaForCausalLM(
         LlamaConfig(
@@ -43,6 +43,7 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
 
 
 def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
+    """A trained Llama in fp32, from a folder or from the hub."""
     loaded: Any = LlamaForCausalLM.from_pretrained(
         checkpoint,
         revision=revision,
@@ -51,10 +52,10 @@ def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
         attention_dropout=0.0,
         output_loading_info=True,
     )
-    llama, report = loaded
+    llama, loading_info = loaded
     # transformers only warns, and leaves such weights random.
-    if report["missing_keys"]:
-        raise TrainingError(f"{checkpoint} lacks weights, such as {min(report['missing_keys'])}.")
+    if loading_info["missing_keys"]:
+        raise TrainingError(f"{checkpoint} lacks weights, such as {min(loading_info['missing_keys'])}.")
     return llama
 
 
@@ -67,15 +68,22 @@ class NextTokenLoss(torch.nn.Module):
 
     def __init__(self, llama: LlamaForCausalLM, dtype: torch.dtype) -> None:
         super().__init__()
-        self.llama, self.dtype = llama, dtype
+        self.llama = llama
+        self.dtype = dtype
         self.chunk_loss: ChunkLoss = chunk_loss
 
+    @property
+    def blocks(self) -> torch.nn.ModuleList:
+        return self.llama.model.layers
+
     def forward(self, rows: torch.Tensor) -> torch.Tensor:
-        decoder, inputs, targets = self.llama.model, rows[:, :-1], rows[:, 1:]
+        decoder = self.llama.model
+        inputs, targets = rows[:, :-1], rows[:, 1:]
         with torch.autocast(rows.device.type, torch.bfloat16, enabled=self.dtype == torch.bfloat16):
             hidden = decoder.embed_tokens(inputs).to(self.dtype)
-            rotations = decoder.rotary_emb(hidden, torch.arange(inputs.shape[1], device=rows.device)[None])
-            for block in decoder.layers:
+            positions = torch.arange(inputs.shape[1], device=rows.device)[None]
+            rotations = decoder.rotary_emb(hidden, positions)
+            for block in self.blocks:
                 hidden = block(hidden, position_embeddings=rotations)
             hidden = decoder.norm(hidden).to(self.dtype)
         return OutputLoss.apply(hidden.flatten(0, 1), self.llama.lm_head.weight, targets.flatten(), self.chunk_loss)

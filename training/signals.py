@@ -9,9 +9,16 @@ SIGNALS = (signal.SIGUSR1, signal.SIGTERM)
 
 @contextmanager
 def on_signals(receive: Callable[[int], object]) -> Iterator[None]:
-    earlier = [signal.signal(number, lambda number, _: receive(number)) for number in SIGNALS]
+    """Inside the block, call `receive` with the number of each of these signals, in place of its usual handler."""
+
+    def handle(number: int, _frame: object) -> None:
+        receive(number)
+
+    earlier_handlers = {}
+    for number in SIGNALS:
+        earlier_handlers[number] = signal.signal(number, handle)
     try:
         yield
     finally:
-        for number, handler in zip(SIGNALS, earlier, strict=True):
+        for number, handler in earlier_handlers.items():
             signal.signal(number, handler)

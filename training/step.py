@@ -1,4 +1,4 @@
-"""One optimiser step."""
+"""One optimiser step, and the reading of the next step's batch meanwhile."""
 
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -6,65 +6,68 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor
 from transformers import LlamaForCausalLM
 
 from training.batches import Batches
 from training.config import RuntimeConfig, TrainConfig
-from training.parallel import accumulating, prepare
+from training.optimizers import ScheduledOptimizer
+from training.parallel import accumulating, prepare, unsharded
 from training.world import World
 
 
 class Stepper:
+    """Holds one rank's model and optimiser, and trains them on a batch at a time."""
+
     def __init__(self, llama: LlamaForCausalLM, train: TrainConfig, runtime: RuntimeConfig, world: World) -> None:
-        self.train, self.micro_batch_size = train, runtime.micro_batch_size
+        self.gradient_clip = train.gradient_clip
+        self.micro_batch_size = runtime.micro_batch_size
         self.model = prepare(llama, train.precision, runtime, world)
+        # Only after `prepare`, since sharding replaces the weights.
         self.weights = dict(llama.named_parameters())
-        self.optimizer = torch.optim.AdamW(
-            self.weights.values(), betas=(0.9, 0.95), eps=1e-8, weight_decay=train.weight_decay, fused=True
-        )
-        # Made here so that a saved state has tensors to load into. torch's helper makes them by taking a step.
-        for weight in self.weights.values():
-            moments = {name: torch.zeros_like(weight) for name in ("exp_avg", "exp_avg_sq")}
-            self.optimizer.state[weight] = {"step": torch.zeros((), device=world.device), **moments}
+        self.optimizer = ScheduledOptimizer(self.weights, train)
 
     @property
     def state(self) -> dict[str, Any]:
-        """The live tensors that decide every later step."""
-        return {name: {"weight": value.detach(), **self.optimizer.state[value]} for name, value in self.weights.items()}
+        """Each weight with its optimiser state. These are the live tensors, so loading into them restores a run."""
+        return {
+            name: {"weight": weight.detach(), **self.optimizer.state_by_weight[weight]}
+            for name, weight in self.weights.items()
+        }
 
     def warm_up(self, rows: Tensor) -> None:
-        """DDP regroups its sums after its first pass. With that pass thrown away, resuming changes no rounding."""
+        """Make one pass and throw its gradients away, so that a resumed run rounds as an unbroken one does.
+
+        DDP regroups its gradient buckets after its first pass, which changes the order of its sums.
+        """
         self.accumulate(rows[: self.micro_batch_size])
         self.optimizer.zero_grad()
 
     def accumulate(self, rows: Tensor) -> Tensor:
         """Add the gradients of the mean loss over all ranks, and return this rank's mean loss."""
-        loss, parts = torch.zeros((), device=rows.device), rows.split(self.micro_batch_size)
-        for part in parts:
-            with accumulating(self.model, is_last=part is parts[-1]):
-                share = self.model(part) / rows[:, 1:].numel()
-                share.backward()
-            loss += share.detach()
+        target_count = rows[:, 1:].numel()
+        micro_batches = rows.split(self.micro_batch_size)
+        loss = torch.zeros((), device=rows.device)
+        for micro_batch in micro_batches:
+            with accumulating(self.model, is_last=micro_batch is micro_batches[-1]):
+                share_of_loss = self.model(micro_batch) / target_count
+                share_of_loss.backward()
+            loss += share_of_loss.detach()
         return loss
 
     def step(self, step: int, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """This rank's loss and the gradient's norm, left on the device: nothing here waits for it."""
+        """Train on this rank's rows, and return its loss and the gradient's norm before clipping.
+
+        Both stay on the device, so that the host need not wait for it here.
+        """
         loss = self.accumulate(rows)
-        norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), self.train.gradient_clip)
-        self.optimizer.param_groups[0]["lr"] = self.train.learning_rate_at(step)
-        self.optimizer.step()
+        gradient_norm = torch.nn.utils.clip_grad_norm_(self.weights.values(), self.gradient_clip)
+        self.optimizer.step(step)
         self.optimizer.zero_grad()
-        return loss, whole(norm)
-
-
-def whole(tensor: Tensor) -> Tensor:
-    """Every rank must call this, since it may gather shards."""
-    return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+        return loss, unsharded(gradient_norm)
 
 
 def prefetch(batches: Batches, steps: range, world: World) -> Iterator[tuple[int, Tensor]]:
-    """Each step with this rank's rows, which a thread read during the step before."""
+    """Yield each step with this rank's rows on its device. A thread reads them during the step before."""
 
     def read(step: int) -> Tensor:
         rows = torch.from_numpy(batches.at(step, world.rank, world.ranks))
@@ -77,5 +80,7 @@ def prefetch(batches: Batches, steps: range, world: World) -> Iterator[tuple[int
     with ThreadPoolExecutor(1) as reader:
         upcoming = reader.submit(read, steps.start)
         for step in steps:
-            rows, upcoming = upcoming.result(), reader.submit(read, min(step + 1, steps[-1]))
+            rows = upcoming.result()
+            if step + 1 in steps:
+                upcoming = reader.submit(read, step + 1)
             yield step, rows.to(world.device, non_blocking=True)

@@ -10,11 +10,13 @@ from typing import NamedTuple
 import torch
 import torch.distributed as dist
 
-# Ranks wait for each other while one exports or verifies a checkpoint.
-PATIENCE = timedelta(minutes=30)
+# Long, because the other ranks wait while the first exports or verifies a checkpoint.
+COLLECTIVE_TIMEOUT = timedelta(minutes=30)
 
 
 class World(NamedTuple):
+    """This process's place among those of its run."""
+
     device: torch.device
     rank: int = 0
     ranks: int = 1
@@ -23,15 +25,20 @@ class World(NamedTuple):
 
 @contextmanager
 def join_world(device_type: str, under_torchrun: bool) -> Iterator[World]:
-    """A process alone is a group of one, so that every size runs the same code."""
+    """Join the run's process group. A process alone makes a group of one, so that every size runs the same code."""
     device = torch.device(device_type)
     if device_type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) if under_torchrun else 0)
         torch.cuda.set_device(device)
     backend = "cpu:gloo,cuda:nccl" if device_type == "cuda" else "gloo"
     if under_torchrun:
-        dist.init_process_group(backend, timeout=PATIENCE)
-        world = World(device, dist.get_rank(), dist.get_world_size(), int(os.environ["LOCAL_WORLD_SIZE"]))
+        dist.init_process_group(backend, timeout=COLLECTIVE_TIMEOUT)
+        world = World(
+            device,
+            rank=dist.get_rank(),
+            ranks=dist.get_world_size(),
+            ranks_per_node=int(os.environ["LOCAL_WORLD_SIZE"]),
+        )
     else:
         dist.init_process_group(backend, store=dist.HashStore(), rank=0, world_size=1)
         world = World(device)

@@ -16,6 +16,7 @@ train:
   final_learning_rate_share: 0.1
   weight_decay: 0.1
   gradient_clip: 1.0
+  optimizer: adamw
   checkpoint_every: 1000
   precision: bf16
 runtime:

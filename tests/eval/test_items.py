@@ -57,7 +57,9 @@ def test_golden_prompts(task):
 def test_a_row_that_lacks_a_column_is_refused_and_located(task):
     row = GOLDEN[task][0]
     for column in row:
-        for broken in ({key: value for key, value in row.items() if key != column}, row | {column: None}):
+        without_column = {key: value for key, value in row.items() if key != column}
+        with_null = row | {column: None}
+        for broken in (without_column, with_null):
             with pytest.raises(EvalError, match=f"Item 2 of {task}"):
                 sample_items(task, [row, broken], 2)
 
@@ -75,12 +77,20 @@ def test_mmlu_is_cut_by_subject_unless_pooled():
 
 
 def test_subjects_arcs_halves_and_benchmarks_weigh_alike():
-    scores = [("mmlu", "a", 1), ("mmlu", "a", 1), ("mmlu", "b", 0), ("arc_easy", "", 1), ("arc_challenge", "", 0)]
+    scores = [
+        ("mmlu", "a", 1),
+        ("mmlu", "a", 1),
+        ("mmlu", "b", 0),
+        ("arc_easy", "", 1),
+        ("arc_challenge", "", 0),
+        ("piqa", "", 1),
+    ]
     items = [
         {"task": task, "subject": subject, "acc": 0, "acc_norm": score, "bits_per_byte": 2 * score}
-        for task, subject, score in [*scores, ("piqa", "", 1)]
+        for task, subject, score in scores
     ]
-    summary = overall(tasks := task_scores(items))
+    tasks = task_scores(items)
+    summary = overall(tasks)
     assert tasks["mmlu"] == {"n": 3, "acc": 0, "acc_norm": 0.5, "bits_per_byte": 1}
     assert (summary["aggregate"], summary["bits_per_byte"]) == pytest.approx((2 / 3, 4 / 3))
 
@@ -91,6 +101,7 @@ def test_packaged_hellaswag_has_only_activitynet_rows():
     assert not any(map(from_wikihow, rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("task", TASKS)
 def test_real_items_are_cut_as_in_the_paper(shared, task):
     items = sample_items(task, file_rows(find_task_file(shared / "benchmarks", task)), 1000)

@@ -19,16 +19,17 @@ ITEM = Item(index=7, subject="", context="Question: Why?\nAnswer:", choices=["a 
 @pytest.fixture
 def random_model(tmp_path, small_tokenizer):
     def load(seed=1, batch_size=4):
-        export(
-            build_model(ModelConfig(1, 16, 2, 32, 512, CONTEXT_LENGTH), 511, seed), small_tokenizer, tmp_path / "model"
-        )
+        shape = ModelConfig(layers=1, width=16, heads=2, mlp_width=32, vocab_size=512, sequence_length=CONTEXT_LENGTH)
+        export(build_model(shape, end_of_text=511, seed=seed), small_tokenizer, tmp_path / "model")
         return load_model(str(tmp_path / "model"), "main", "cpu", batch_size)
 
     return load
 
 
 def log_probability(scorer, context, continuation):
-    ids, start = scorer.tokenizer.encode(context + continuation), len(scorer.tokenizer.encode(context))
+    """By one plain forward pass."""
+    ids = scorer.tokenizer.encode(context + continuation)
+    start = len(scorer.tokenizer.encode(context))
     predictions = scorer.model(torch.tensor([ids])).logits[0].log_softmax(-1)
     return sum(predictions[position - 1, ids[position]].item() for position in range(start, len(ids)))
 
@@ -41,7 +42,8 @@ def test_scores_equal_a_plain_forward_pass(random_model, context):
     per_character = [value / len(choice) for value, choice in zip(expected, ITEM["choices"], strict=True)]
     assert result["log_probabilities"] == pytest.approx(expected, abs=1e-4)
     assert result["bits_per_byte"] == pytest.approx(-expected[0] / math.log(2) / 8, abs=1e-4)
-    assert (result["acc"], result["acc_norm"]) == (max(expected) == expected[0], max(per_character) == per_character[0])
+    assert result["acc"] == (max(expected) == expected[0])
+    assert result["acc_norm"] == (max(per_character) == per_character[0])
 
 
 def test_scores_follow_the_model_and_not_the_batch_size(random_model):
@@ -64,12 +66,15 @@ def test_every_token_of_a_held_out_passage_is_scored_once(random_model):
     scorer = random_model()
     (result,) = score_passages(scorer, [{"index": 3, "text": "Un café."}])
     expected = -log_probability(scorer, "<|endoftext|>", "Un café.") / math.log(2)
-    assert (result["bits"], result["bytes"]) == (pytest.approx(expected, abs=1e-4), 9)
+    assert result["bits"] == pytest.approx(expected, abs=1e-4)
+    assert result["bytes"] == 9
+    # With all logits equal, each of 512 tokens costs 9 bits.
     scorer.model.lm_head.weight.data.zero_()
     (result,) = score_passages(scorer, [{"index": 0, "text": " the" * 100}])
     assert result["bits"] == pytest.approx(100 * 9)
 
 
+@pytest.mark.models
 @pytest.mark.slow
 @pytest.mark.parametrize(
     ("task", "limit", "expected"),

@@ -9,15 +9,26 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 from eval.prefix_tree import Request, pack
 from eval.scorer import ARCHITECTURES, SharedPrefixLM
 
-SHAPE = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 64}
-SHAPE |= {"vocab_size": 512, "intermediate_size": 64, "num_key_value_heads": 2, "initializer_range": 0.3}
-SHAPE |= dict.fromkeys(("pad_token_id", "bos_token_id", "eos_token_id"), 511)
+SHAPE = {
+    "hidden_size": 32,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "intermediate_size": 64,
+    "max_position_embeddings": 64,
+    "vocab_size": 512,
+    "initializer_range": 0.3,
+    "pad_token_id": 511,
+    "bos_token_id": 511,
+    "eos_token_id": 511,
+}
 
 
 @pytest.fixture(scope="module")
 def questions(articles):
     """Contexts that are empty, short, and too long; answers that repeat, and that start alike."""
-    words, pairs = articles[0].split(), []
+    words = articles[0].split()
+    pairs = []
     for length in (0, 1, 3, 7, 8, 12, 60):
         answers = [" a", " the", " the", " the end", " the end of it", " " + " ".join(words[length : length + 6])]
         pairs += [(" ".join(words[:length]), answer) for answer in answers]
@@ -25,12 +36,14 @@ def questions(articles):
 
 
 def assert_scores_as_hflm(model, tokenizer, questions):
+    """Returns our scorer, and whether each answer was the greedy one."""
     ours = SharedPrefixLM(model, tokenizer=tokenizer, batch_size=3)
     stock = HFLM(model, tokenizer=tokenizer, batch_size=3, logits_cache=False)
-    scores, expected = (list(zip(*lm.loglikelihood(questions), strict=True)) for lm in (ours, stock))
-    assert scores[0] == pytest.approx(expected[0], abs=1e-3)
-    assert scores[1] == expected[1]
-    return ours, expected
+    our_scores, our_greedy = zip(*ours.loglikelihood(questions), strict=True)
+    stock_scores, stock_greedy = zip(*stock.loglikelihood(questions), strict=True)
+    assert our_scores == pytest.approx(stock_scores, abs=1e-3)
+    assert our_greedy == stock_greedy
+    return ours, our_greedy
 
 
 @pytest.mark.parametrize(
@@ -49,31 +62,39 @@ def test_any_architecture_scores_as_in_hflm(small_tokenizer, questions, architec
     assert ours.shares_prefixes == is_served
 
 
+@pytest.mark.models
 def test_a_trained_model_scores_as_in_hflm():
-    name, context = "distilbert/distilgpt2", "He was born in the United States"
+    name = "distilbert/distilgpt2"
+    context = "He was born in the United States"
     questions = [Instance("loglikelihood", {}, (context, answer), 0) for answer in (",", " of America", " and", ".")]
-    _, (_, greedy) = assert_scores_as_hflm(AutoModelForCausalLM.from_pretrained(name), name, questions)
+    _, greedy = assert_scores_as_hflm(AutoModelForCausalLM.from_pretrained(name), name, questions)
     assert set(greedy) == {True, False}
 
 
 def test_a_question_is_computed_once_and_logits_only_for_answers(small_tokenizer):
     model = AutoModelForCausalLM.from_config(AutoConfig.for_model("llama", **SHAPE))
-    scorer, rows = SharedPrefixLM(model, tokenizer=AutoTokenizer.from_pretrained(small_tokenizer)), []
+    scorer = SharedPrefixLM(model, tokenizer=AutoTokenizer.from_pretrained(small_tokenizer))
+    positions_computed = []
     for layer in (model.model.embed_tokens, model.lm_head):
-        layer.register_forward_hook(lambda _, __, output: rows.append(output.shape[:-1].numel()))
+        layer.register_forward_hook(lambda _, __, output: positions_computed.append(output.shape[:-1].numel()))
     scorer.loglikelihood([Instance("loglikelihood", {}, (" the" * 20, answer), 0) for answer in (" a a", " of a")])
-    assert rows == [20 + 2, 1 + 2]
+    assert positions_computed == [20 + 2, 1 + 2]
+
+
+def visible_from(tree, node):
+    """The position and token of each node that `node` attends to."""
+    return [(tree.depths[key], tree.tokens[key]) for key in range(node + 1) if node < tree.ends[key]]
 
 
 @given(st.lists(st.tuples(st.lists(st.integers(0, 2), min_size=1, max_size=90), st.integers(1, 5)), max_size=12))
 def test_each_predictor_sees_just_its_own_beginning(sequences):
     requests = [Request(inputs, [0] * min(targets, len(inputs))) for inputs, targets in sequences]
-    seen = {
-        number: [[(t.depths[key], t.tokens[key]) for key in range(node + 1) if node < t.ends[key]] for node in nodes]
-        for t in pack(requests)
-        for number, nodes in t.predictors.items()
-    }
-    assert seen == {
-        number: [list(enumerate(inputs[: len(inputs) - back])) for back in reversed(range(len(targets)))]
-        for number, (inputs, targets) in enumerate(requests)
-    }
+    seen = {}
+    for tree in pack(requests):
+        for number, nodes in tree.predictors.items():
+            seen[number] = [visible_from(tree, node) for node in nodes]
+    expected = {}
+    for number, (inputs, targets) in enumerate(requests):
+        lengths = range(len(inputs) - len(targets) + 1, len(inputs) + 1)
+        expected[number] = [list(enumerate(inputs[:length])) for length in lengths]
+    assert seen == expected

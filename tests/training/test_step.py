@@ -6,7 +6,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from ranks import MODEL, RUNTIME, TRAIN
+from ranks import END_OF_TEXT, MODEL, RUNTIME, TRAIN
 from torch._dynamo.utils import counters
 from torch.nn.functional import cross_entropy
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -20,15 +20,21 @@ ROWS = torch.randint(MODEL.vocab_size, (6, MODEL.sequence_length + 1), generator
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU"))]
 
 
-def stepper(precision="fp32", device="cpu", **runtime):
-    llama, world = build_model(MODEL, 511, 1), World(torch.device(device))
-    return Stepper(llama, replace(TRAIN, precision=precision), replace(RUNTIME, **runtime), world)
+def new_llama():
+    return build_model(MODEL, END_OF_TEXT, seed=1)
+
+
+def new_stepper(train=TRAIN, device="cpu", **runtime):
+    return Stepper(new_llama(), train, replace(RUNTIME, **runtime), World(torch.device(device)))
 
 
 class Operations(TorchDispatchMode):
+    """Records the name of each torch operation that runs, and the shape of its result."""
+
     def __init__(self):
         super().__init__()
-        self.names, self.shapes = set(), set()
+        self.names = set()
+        self.shapes = set()
 
     def __torch_dispatch__(self, function, types, args=(), kwargs=None):
         result = function(*args, **(kwargs or {}))
@@ -41,14 +47,16 @@ class Operations(TorchDispatchMode):
 @given(st.integers(1, 40), st.integers(1, 300), st.integers(1, 2000), st.sampled_from([1, 30]))
 def test_the_chunked_loss_is_cross_entropy(loss_of, tokens, vocab_size, chunk, spread):
     torch.manual_seed(tokens)
-    inputs = [(torch.randn(size, 4) * spread).requires_grad_() for size in (tokens, vocab_size)]
+    hidden = (torch.randn(tokens, 4) * spread).requires_grad_()
+    weight = (torch.randn(vocab_size, 4) * spread).requires_grad_()
     targets = torch.randint(vocab_size, (tokens,))
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(loss.LOGITS_IN_A_CHUNK, "cpu", chunk)
-        ours = loss.OutputLoss.apply(*inputs, targets, loss_of) / 3
-    stock = cross_entropy(inputs[0] @ inputs[1].T, targets, reduction="sum") / 3
-    results = ([value, *torch.autograd.grad(value, inputs)] for value in (ours, stock))
-    torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4 * spread**2)
+        ours = loss.OutputLoss.apply(hidden, weight, targets, loss_of) / 3
+    stock = cross_entropy(hidden @ weight.T, targets, reduction="sum") / 3
+    actual = [ours, *torch.autograd.grad(ours, (hidden, weight))]
+    expected = [stock, *torch.autograd.grad(stock, (hidden, weight))]
+    torch.testing.assert_close(actual, expected, rtol=1e-4, atol=1e-4 * spread**2)
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -58,15 +66,17 @@ def test_the_chunked_loss_is_cross_entropy(loss_of, tokens, vocab_size, chunk, s
         ("fp32", {"micro_batch_size": 4}, 1e-5),
         ("fp32", {"activation_checkpointing": True}, 1e-5),
         ("bf16", {}, 0.03),
-        ("bf16", {"compile": True}, 0.03),
-        ("bf16", {"compile": True, "activation_checkpointing": True}, 0.03),
+        pytest.param("bf16", {"compile": True}, 0.03, marks=pytest.mark.slow),
+        pytest.param("bf16", {"compile": True, "activation_checkpointing": True}, 0.03, marks=pytest.mark.slow),
         ("pure_bf16", {}, 0.03),
         ("fp8", {}, 0.2),
     ],
 )
 def test_loss_and_gradients_match_stock_transformers(device, precision, runtime, tolerance):
-    stock, ours = build_model(MODEL, 511, 1), stepper(precision, device, **runtime)
-    (expected := stock(input_ids=ROWS, labels=ROWS).loss).backward()
+    stock = new_llama()
+    ours = new_stepper(replace(TRAIN, precision=precision), device, **runtime)
+    expected = stock(input_ids=ROWS, labels=ROWS).loss
+    expected.backward()
     assert ours.accumulate(ROWS.to(device)).item() == pytest.approx(expected.item(), rel=tolerance / 10)
     assert not counters["graph_break"]
     errors = []
@@ -79,22 +89,24 @@ def test_loss_and_gradients_match_stock_transformers(device, precision, runtime,
 
 
 def test_steps_match_plain_adamw_with_clipping():
-    stock, ours = build_model(MODEL, 511, 1), stepper()
+    stock = new_llama()
+    ours = new_stepper(replace(TRAIN, gradient_clip=0.5))
     optimizer = torch.optim.AdamW(stock.parameters(), betas=(0.9, 0.95), eps=1e-8, weight_decay=0.1)
     for step in range(1, 9):
-        (expected := stock(input_ids=ROWS, labels=ROWS).loss).backward()
+        expected = stock(input_ids=ROWS, labels=ROWS).loss
+        expected.backward()
         norm = torch.nn.utils.clip_grad_norm_(stock.parameters(), 0.5)
         optimizer.param_groups[0]["lr"] = TRAIN.learning_rate_at(step)
         optimizer.step()
         optimizer.zero_grad()
-        ours.train = replace(TRAIN, gradient_clip=0.5)
         assert norm > 0.5
         torch.testing.assert_close(ours.step(step, ROWS), (expected, norm), rtol=1e-4, atol=0)
 
 
 def test_a_step_reads_no_value_back_and_never_holds_all_logits(monkeypatch):
+    # The batch has 6 x 8 = 48 targets, and the vocabulary of 515 is padded to 640.
     monkeypatch.setitem(loss.LOGITS_IN_A_CHUNK, "cpu", 640 * 12)
-    ours = stepper(micro_batch_size=6)
+    ours = new_stepper(micro_batch_size=6)
     with Operations() as operations:
         ours.step(1, ROWS)
     assert not operations.names & {"_local_scalar_dense", "nonzero", "equal"}

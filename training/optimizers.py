@@ -1,0 +1,89 @@
+"""The optimisers that `TrainConfig.optimizer` can name.
+
+To add one, write a function like `adamw` and list it in `OPTIMIZERS`. The function returns a part for each torch
+optimiser that it uses, and each weight belongs to exactly one part. So a method that treats matrices differently is:
+
+    def muon(weights, train):
+        import torch
+
+        matrices = {name: weight for name, weight in weights.items() if ".layers." in name and weight.ndim == 2}
+        the_rest = {name: weight for name, weight in weights.items() if name not in matrices}
+        optimizer = torch.optim.Muon(matrices.values(), lr=train.learning_rate, weight_decay=train.weight_decay)
+        part = OptimizerPart(optimizer, initial_state=lambda weight: {"momentum_buffer": torch.zeros_like(weight)})
+        return [part, *adamw(the_rest, train)]
+
+torch is imported inside the functions, since every command checks its config against `OPTIMIZERS`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    from torch import Tensor
+    from torch.optim import Optimizer
+
+    from training.config import TrainConfig
+
+
+class OptimizerPart(NamedTuple):
+    """A torch optimiser over some of the model's weights."""
+
+    optimizer: Optimizer
+    """Each of its parameter groups is built with that group's peak learning rate."""
+    initial_state: Callable[[Tensor], dict[str, Tensor]]
+    """Every tensor that it keeps for a weight, under torch's names, with its value before the first step."""
+
+
+def adamw(weights: Mapping[str, Tensor], train: TrainConfig) -> list[OptimizerPart]:
+    """Fused AdamW with the settings of the FineWeb ablations."""
+    import torch
+
+    def initial_state(weight: Tensor) -> dict[str, Tensor]:
+        return {
+            "step": torch.zeros((), device=weight.device),
+            "exp_avg": torch.zeros_like(weight),
+            "exp_avg_sq": torch.zeros_like(weight),
+        }
+
+    optimizer = torch.optim.AdamW(
+        weights.values(),
+        lr=train.learning_rate,
+        betas=(0.9, 0.95),
+        eps=1e-8,
+        weight_decay=train.weight_decay,
+        fused=True,
+    )
+    return [OptimizerPart(optimizer, initial_state)]
+
+
+OPTIMIZERS: dict[str, Callable[[Mapping[str, Tensor], TrainConfig], list[OptimizerPart]]] = {"adamw": adamw}
+
+
+class ScheduledOptimizer:
+    """Steps all parts of a run's optimiser together, along the learning-rate schedule."""
+
+    def __init__(self, weights: Mapping[str, Tensor], train: TrainConfig) -> None:
+        self.train = train
+        self.parts = OPTIMIZERS[train.optimizer](weights, train)
+        self.state_by_weight: dict[Tensor, dict[str, Tensor]] = {}
+        for optimizer, initial_state in self.parts:
+            for group in optimizer.param_groups:
+                group["lr_multiplier"] = group["lr"] / train.learning_rate
+                for weight in group["params"]:
+                    # torch makes this in the first step, but a saved state needs tensors to load into before that.
+                    optimizer.state[weight] = initial_state(weight)
+                    self.state_by_weight[weight] = optimizer.state[weight]
+
+    def step(self, step: int) -> None:
+        """Update the weights from their gradients, at the learning rate of `step`."""
+        learning_rate = self.train.learning_rate_at(step)
+        for part in self.parts:
+            for group in part.optimizer.param_groups:
+                group["lr"] = learning_rate * group["lr_multiplier"]
+            part.optimizer.step()
+
+    def zero_grad(self) -> None:
+        for part in self.parts:
+            part.optimizer.zero_grad()
