@@ -12,8 +12,8 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import TextIO
 
-from fineweb_ablate.command_line import CommandLine
 from fineweb_ablate.errors import FAILURES, USER_ERRORS, Terminated, UserError, describe
+from fineweb_ablate.store.command_line import CommandLine
 
 COMMANDS = {
     "run": "do everything that an experiment still lacks, then report",
@@ -75,10 +75,10 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _dispatch(arguments: argparse.Namespace) -> None:
+    from fineweb_ablate.commands.dispatch import outcomes
     from fineweb_ablate.config.compose import show_config
-    from fineweb_ablate.dispatch import outcomes
+    from fineweb_ablate.executors.worker import supervising_workers
     from fineweb_ablate.report.terminal import show
-    from fineweb_ablate.worker import supervising_workers
 
     overrides = arguments.overrides
     if arguments.command == "classifier":

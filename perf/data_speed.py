@@ -10,7 +10,7 @@ from tempfile import TemporaryDirectory
 import pyarrow.parquet as pq
 from measure import ABLATE, Cost, measure
 
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 WORKS = ["rules", "minhash", "recipe", "sweep"]
 THRESHOLDS = [round(0.05 * step, 2) for step in range(2, 14)]

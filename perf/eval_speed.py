@@ -16,7 +16,7 @@ from eval.items import sample_items
 from eval.rows import file_rows, wheel_rows
 from eval.score import score_items
 from eval.scorer import SharedPrefixLM
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 OUR_BATCH_SIZE = 16
 

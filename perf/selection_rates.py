@@ -5,7 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
-from fineweb_ablate.selection.search import Search, Steps
+from fineweb_ablate.commands.select.search import Search, Steps
 from fineweb_ablate.verdicts.interval import Comparison, intervals
 
 REPEATS, GRID_SEEDS, CONFIRMING_SEEDS = 1000, 3, 5

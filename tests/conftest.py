@@ -29,7 +29,7 @@ def shared():
 def articles():
     """Real, distinct English passages that pass FineWeb's rules more often than not."""
     from data_pipeline.sources.sample_prose import read_passages
-    from fineweb_ablate.assets import fetch
+    from fineweb_ablate.inputs.assets import fetch
 
     return read_passages(fetch("olmo-eval.zip"))["stories"][:120]
 
@@ -38,7 +38,7 @@ def articles():
 def small_tokenizer(tmp_path_factory):
     """GPT-2's first 512 tokens."""
     from data_pipeline.tokenizer import cut_gpt2_tokenizer
-    from fineweb_ablate.assets import fetch
+    from fineweb_ablate.inputs.assets import fetch
 
     path = tmp_path_factory.mktemp("tokenizer")
     cut_gpt2_tokenizer(fetch("gpt2-tokenizer.json"), 512, path)

@@ -84,8 +84,8 @@ def ablate_json(*arguments, **options):
 
 
 def compose(*overrides, **options):
-    from fineweb_ablate.command_line import CommandLine
     from fineweb_ablate.config.compose import compose
+    from fineweb_ablate.store.command_line import CommandLine
 
     return compose(CommandLine(overrides, **options))[0][0].experiment
 

@@ -1,6 +1,5 @@
 """Has Hydra compose every job of a command, and resolves them into experiments."""
 
-import os
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from hydra import version
 from hydra._internal.core_plugins.basic_sweeper import BasicSweeper
 from hydra._internal.hydra import Hydra
 from hydra._internal.utils import create_config_search_path
+from hydra.core.config_loader import ConfigLoader
 from hydra.core.config_search_path import SearchPathQuery
 from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
@@ -21,17 +21,16 @@ from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
-from fineweb_ablate.command_line import PER_COMMAND, CommandLine
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.files import check_config_dir, recipe_files
-from fineweb_ablate.config.launcher import Launcher
 from fineweb_ablate.config.overrides import adapt
 from fineweb_ablate.config.resolvers import RESOLVERS
-from fineweb_ablate.config.sweep import SweepJob, merge
+from fineweb_ablate.config.sweep import SweepPoint, merge
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment import Experiment
-from fineweb_ablate.network import OFFLINE_ENVIRONMENT
-from fineweb_ablate.store import key_of
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.inputs.network import offline
+from fineweb_ablate.store.command_line import GENERAL_KEYS, CommandLine
+from fineweb_ablate.store.keys import key_of
 
 CONFIG_NAME = "fineweb_ablate"
 
@@ -43,36 +42,52 @@ class Composed(NamedTuple):
     jobs: list[tuple[list[str], Experiment]]
 
 
+class LauncherChoice(NamedTuple):
+    """What Hydra needs to start the launcher that the user chose."""
+
+    loader: ConfigLoader
+    config: DictConfig
+
+
 for resolver in RESOLVERS:
     OmegaConf.register_new_resolver(resolver.__name__, resolver)
 
 
-def compose(line: CommandLine, merges: bool = True) -> tuple[list[Composed], Launcher | None]:
+def compose(
+    line: CommandLine, command_keys: Sequence[str] = (), merges: bool = True
+) -> tuple[list[Composed], LauncherChoice | None]:
     """A mistake in any job stops the command before the first has begun. The basic launcher comes as None."""
     with _hydra(line) as hydra:
         overrides = [adapt(override, line.multirun) for override in line.overrides]
         config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN if line.multirun else RunMode.RUN)
         is_multirun = line.multirun or config.hydra.mode == RunMode.MULTIRUN
-        jobs = _sweep(hydra, config) if is_multirun else [SweepJob(overrides, _values(config))]
+        jobs = _sweep(hydra, config) if is_multirun else [SweepPoint(overrides, _values(config))]
         for job in jobs:
             job.values["select"]["scales"] = _scales(hydra, job.values["select"]["scales"])
-    if any(job.values["offline"] is True for job in jobs):
-        os.environ.update(OFFLINE_ENVIRONMENT)
+    is_offline = any(job.values["offline"] is True for job in jobs)
 
-    groups: dict[object, list[SweepJob]] = {}
+    groups: dict[object, list[SweepPoint]] = {}
     for number, job in enumerate(jobs):
         groups.setdefault(job.setting if merges else number, []).append(job)
     unswept = set.intersection(*(set(job.overrides) for job in jobs))
-    composed = []
+    composed: list[Composed] = []
     for group in groups.values():
-        whole, parts = merge(group, recipe_files(line.config_dir))
+        with offline(is_offline):
+            whole, parts = merge(group, recipe_files(line.config_dir))
         swept = sorted({override for job in group for override in job.overrides} - unswept)
-        origin: dict[str, Any] = {"job": key_of(swept)[:8] if swept else None}
-        origin["command_line"] = _without_narrowing(replace(line, multirun=is_multirun), whole, jobs)
+        origin: dict[str, Any] = {"sweep_id": key_of(swept)[:8] if swept else None, "sweep_position": len(composed)}
+        origin["command_line"] = _without_narrowing(
+            replace(line, multirun=is_multirun).without(*command_keys), whole, jobs
+        )
         own = [(job.overrides, replace(part, **origin)) for job, part in zip(group, parts, strict=True)]
         composed.append(Composed(replace(whole, **origin), own))
     is_launched = is_multirun and not config.hydra.launcher._target_.endswith(".BasicLauncher")
-    return composed, Launcher(hydra.config_loader, config) if is_launched else None
+    return composed, LauncherChoice(hydra.config_loader, config) if is_launched else None
+
+
+def outline(line: CommandLine, command_keys: Sequence[str] = ()) -> list[Experiment]:
+    """The command line's experiments, from its configuration files alone."""
+    return [composed.experiment for composed in compose(line, command_keys)[0]]
 
 
 def show_config(line: CommandLine, part: str, resolve: bool) -> None:
@@ -80,7 +95,7 @@ def show_config(line: CommandLine, part: str, resolve: bool) -> None:
         hydra.show_cfg(CONFIG_NAME, [adapt(override, False) for override in line.overrides], part, None, resolve)
 
 
-def _sweep(hydra: Hydra, config: DictConfig) -> list[SweepJob]:
+def _sweep(hydra: Hydra, config: DictConfig) -> list[SweepPoint]:
     sweeper = config.hydra.sweeper
     if not sweeper._target_.endswith(".BasicSweeper"):
         raise UserError("Only Hydra's basic sweeper is supported: verdicts allow for a fixed set of variants.")
@@ -90,7 +105,7 @@ def _sweep(hydra: Hydra, config: DictConfig) -> list[SweepJob]:
     (jobs,) = BasicSweeper.split_arguments(parsed, None)
     if not jobs:
         raise UserError("The sweep has no values.")
-    return [SweepJob(job, _values(hydra.config_loader.load_sweep_config(config, job))) for job in jobs]
+    return [SweepPoint(job, _values(hydra.config_loader.load_sweep_config(config, job))) for job in jobs]
 
 
 def _scales(hydra: Hydra, names: object) -> dict[str, Any]:
@@ -108,12 +123,12 @@ def _values(config: DictConfig) -> dict[str, Any]:
     return OmegaConf.to_container(own, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
 
 
-def _without_narrowing(line: CommandLine, experiment: Experiment, jobs: Sequence[SweepJob]) -> CommandLine:
+def _without_narrowing(line: CommandLine, experiment: Experiment, jobs: Sequence[SweepPoint]) -> CommandLine:
     """The command line of the whole experiment, of which this command may do a part."""
     config = experiment.config
-    is_one_variant = experiment.selection and len({job.values["only_variant"] for job in jobs}) == 1
+    is_one_variant = experiment.narrowed_to and len({job.values["only_variant"] for job in jobs}) == 1
     narrowing = {"variant": is_one_variant, "seed": config.seed in config.experiment.seeds}
-    return line.without(*PER_COMMAND, *(key for key, narrows in narrowing.items() if narrows))
+    return line.without(*GENERAL_KEYS, *(key for key, narrows in narrowing.items() if narrows))
 
 
 @contextmanager

@@ -9,9 +9,9 @@ from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fineweb_ablate.config import PACKAGED
-from fineweb_ablate.config.schema import VariantConfig
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.settings import VariantConfig
 
 
 def check_config_dir(config_dir: Path) -> None:

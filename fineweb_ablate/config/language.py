@@ -8,12 +8,13 @@ from typing import Annotated, Any
 import yaml
 from pydantic import Field, FiniteFloat
 
-from fineweb_ablate.assets import cache_folder
-from fineweb_ablate.config.schema import Config
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import StageFailed, UserError
-from fineweb_ablate.network import require_network
-from fineweb_ablate.store import key_of, write_whole
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.inputs.assets import cache_folder
+from fineweb_ablate.inputs.network import require_network
+from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.store.keys import key_of
 
 Threshold = Annotated[FiniteFloat, Field(ge=0)]
 PREFIX = "fw2_"

@@ -13,9 +13,9 @@ from fineweb_ablate.config import packaged_rules
 from fineweb_ablate.config.language import language_defaults
 from fineweb_ablate.config.recipes import steps_after
 from fineweb_ablate.config.rules import KINDS, Rules
-from fineweb_ablate.config.schema import Config, VariantConfig
-from fineweb_ablate.config.source import SourceConfig
-from fineweb_ablate.recipe import Recipe
+from fineweb_ablate.experiment.recipe import Recipe
+from fineweb_ablate.experiment.settings import Config, VariantConfig
+from fineweb_ablate.experiment.source import SourceConfig
 
 
 def as_variant(recipe: Recipe, config: Config) -> dict[str, Any]:

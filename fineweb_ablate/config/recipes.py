@@ -7,11 +7,11 @@ from functools import partial
 from data_pipeline.operations import SIGNALS
 from fineweb_ablate.config.language import language_defaults
 from fineweb_ablate.config.rules import Rules
-from fineweb_ablate.config.schema import Config, VariantConfig
-from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.recipe import Dedup, Edit, Filter, Recipe, Rehydrate, Step
+from fineweb_ablate.experiment.recipe import Dedup, Edit, Filter, Recipe, Rehydrate, Step
+from fineweb_ablate.experiment.settings import Config, VariantConfig
+from fineweb_ablate.experiment.source import SourceConfig
 
 
 def resolve_recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[str]]:

@@ -10,10 +10,11 @@ from pydantic import Field, NonNegativeInt, PositiveInt
 
 from data_pipeline.operations import EDITS, SIGNALS
 from data_pipeline.select import Bounds
-from fineweb_ablate.calls import PLUGIN_COLUMN, bind, load_plugin
-from fineweb_ablate.config.validation import unknown, validate
+from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.recipe import Decontaminate, Dedup, DomainFilter, Edit, Filter, Rehydrate, Step
+from fineweb_ablate.experiment.calls import PLUGIN_COLUMN, bind, load_plugin
+from fineweb_ablate.experiment.recipe import Decontaminate, Dedup, DomainFilter, Edit, Filter, Rehydrate, Step
+from fineweb_ablate.text import unknown
 
 
 @dataclass(frozen=True, kw_only=True)

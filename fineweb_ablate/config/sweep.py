@@ -7,18 +7,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fineweb_ablate.config.overrides import overridden_rules
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.config.validation import unknown, validate
+from fineweb_ablate.config.validation import validate
 from fineweb_ablate.config.variants import resolve_experiment
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment import Experiment, Point, short_key
-from fineweb_ablate.recipe import Recipe
-from fineweb_ablate.store import key_of
+from fineweb_ablate.experiment.definition import Experiment, SweptVariant, short_key
+from fineweb_ablate.experiment.recipe import Recipe
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.text import unknown
 
 NARROWING = ("only_variant", "seed")
 
 
-class SweepJob(NamedTuple):
+class SweepPoint(NamedTuple):
     overrides: list[str]
     values: dict[str, Any]
 
@@ -34,14 +35,14 @@ class SweepJob(NamedTuple):
         return key_of(self.values | apart | {"experiment": self.values["experiment"] | {"variants": None}})
 
 
-def merge(jobs: Sequence[SweepJob], files: Mapping[str, Path]) -> tuple[Experiment, list[Experiment]]:
+def merge(jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> tuple[Experiment, list[Experiment]]:
     """The whole, and each job's part of it."""
     own = [_resolve(job, jobs, files) for job in jobs]
     swept = [key for key in jobs[0].given if key not in NARROWING and len({job.given[key] for job in jobs}) > 1]
     points = _points(own, [{key: job.given[key] for key in swept} for job in jobs])
     names = [{origin: _name(point) for origin, point in job.items()} for job in points]
     variants = list(dict.fromkeys(new[name] for job, new in zip(own, names, strict=True) for name in job.variants))
-    selections = [[new[name] for name in job.selection or job.variants] for job, new in zip(own, names, strict=True)]
+    selections = [[new[name] for name in job.narrowed_to or job.variants] for job, new in zip(own, names, strict=True)]
 
     first, wanted = own[0], jobs[0].values["experiment"]["baseline"]
     baseline = first.config.experiment.baseline
@@ -76,18 +77,18 @@ def merge(jobs: Sequence[SweepJob], files: Mapping[str, Path]) -> tuple[Experime
         {name: references.get(name, str(baseline)) for name in variants if baseline and name != baseline},
         list(dict.fromkeys(notes)),
         offsets,
-        list(selected) if first.selection and jobs[0].values["experiment"]["variants"] else [],
+        list(selected) if first.narrowed_to and jobs[0].values["experiment"]["variants"] else [],
         {name: sweep[name] for name in variants if name in sweep},
     )
     # A baseline that is not swept has no job of its own.
-    unclaimed = [name for name in whole.selection or variants if name not in selected]
+    unclaimed = [name for name in whole.narrowed_to or variants if name not in selected]
     return whole, [
-        replace(whole, selection=[*selection, *unclaimed], config=replace(whole.config, seed=job.config.seed))
+        replace(whole, narrowed_to=[*selection, *unclaimed], config=replace(whole.config, seed=job.config.seed))
         for job, selection in zip(own, selections, strict=True)
     ]
 
 
-def _resolve(job: SweepJob, jobs: Sequence[SweepJob], files: Mapping[str, Path]) -> Experiment:
+def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> Experiment:
     """Swept seeds become the experiment's. With no experiment, so do the variants and the baseline that are named."""
     settings = dict(job.values["experiment"])
     seeds, named = (list(dict.fromkeys(own.values[key] for own in jobs)) for key in ("seed", "only_variant"))
@@ -111,7 +112,7 @@ def _resolve(job: SweepJob, jobs: Sequence[SweepJob], files: Mapping[str, Path])
 
 
 def _with_candidates(
-    job: SweepJob, settings: dict[str, Any], known: list[str], files: Mapping[str, Path]
+    job: SweepPoint, settings: dict[str, Any], known: list[str], files: Mapping[str, Path]
 ) -> Experiment:
     """Each is a rule or a rule set, and makes a variant that adds it to the baseline."""
     if not (baseline := settings["baseline"] or next(iter(known), None)) or not isinstance(
@@ -126,7 +127,7 @@ def _with_candidates(
     return resolve_experiment(config, files, overridden_rules(job.overrides))
 
 
-def _points(experiments: Sequence[Experiment], values: Sequence[dict[str, str]]) -> list[dict[str, Point]]:
+def _points(experiments: Sequence[Experiment], values: Sequence[dict[str, str]]) -> list[dict[str, SweptVariant]]:
     """For each job, its variants and their ingredients, each with those of the job's swept values that change it."""
     definitions = [{name: _definition(job, name) for name in (*job.recipes, *job.mixtures)} for job in experiments]
 
@@ -139,7 +140,7 @@ def _points(experiments: Sequence[Experiment], values: Sequence[dict[str, str]])
 
     keys = {name: [key for key in values[0] if changes(key, name)] for name in set().union(*definitions)}
     return [
-        {name: Point(name, {key: own[key] for key in keys[name]}) for name in job}
+        {name: SweptVariant(name, {key: own[key] for key in keys[name]}) for name in job}
         for job, own in zip(definitions, values, strict=True)
     ]
 
@@ -149,5 +150,5 @@ def _definition(experiment: Experiment, name: str) -> str:
     return repr([[(experiment.recipes[n], share) for n, share in shares.items()], experiment.seed_offsets.get(name, 0)])
 
 
-def _name(point: Point) -> str:
+def _name(point: SweptVariant) -> str:
     return " ".join([point.origin, *(f"{short_key(key)}={value}" for key, value in point.values.items())])

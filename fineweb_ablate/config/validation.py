@@ -1,8 +1,6 @@
 """From plain values to a typed dataclass, with messages in the user's own keys."""
 
 import re
-from collections.abc import Iterable
-from difflib import get_close_matches
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -34,11 +32,3 @@ def validate(kind: type[T], values: Any, where: str = "") -> T:
             else:
                 problems.append(f"{key}: {problem['msg']}, not {problem['input']!r}.")
         raise UserError("\n".join(problems)) from error
-
-
-def unknown(kind: str, name: str, known: Iterable[str], hint: str | None = None) -> str:
-    """`hint` is for a list that is too long to show."""
-    known = sorted(known)
-    if close := get_close_matches(name.lower(), known, 1):
-        return f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?"
-    return f"Unknown {kind} {name!r}. " + (hint if hint and len(known) > 20 else f"Choose from: {', '.join(known)}.")

@@ -8,10 +8,10 @@ from data_pipeline.sources.files import FILE_NAMES, has_name_of
 from fineweb_ablate.config.files import read_variant
 from fineweb_ablate.config.recipes import resolve_recipe
 from fineweb_ablate.config.rules import KINDS, SAME_SIDE
-from fineweb_ablate.config.schema import Config, VariantConfig
-from fineweb_ablate.config.validation import unknown
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.settings import Config, VariantConfig
+from fineweb_ablate.text import unknown
 
 OWN_FILES_HINT = "Your own recipes in conf/variant/ are read with --config-dir conf."
 

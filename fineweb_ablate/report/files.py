@@ -6,19 +6,20 @@ from pathlib import Path
 import yaml
 from pydantic_core import to_jsonable_python
 
-from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.report import plots
-from fineweb_ablate.report.exports import FORMATS
+from fineweb_ablate.report.formats import FORMATS
 from fineweb_ablate.report.pages import TEMPLATES, file_stem
 from fineweb_ablate.report.tables import Table
 from fineweb_ablate.report.words import explain
-from fineweb_ablate.results.model import METRICS, Results
-from fineweb_ablate.store import write_whole
+from fineweb_ablate.results.findings import Findings
+from fineweb_ablate.store.files import write_whole
 from fineweb_ablate.text import printable
+from fineweb_ablate.verdicts.metrics import METRICS
 
 
 def write_report(
-    results: Results,
+    results: Findings,
     tables: Mapping[str, Table],
     notes: Sequence[str],
     departures: Sequence[str],
@@ -27,8 +28,8 @@ def write_report(
     """Returns the page, and each table's file by format."""
     config = results.config
     # A narrowed report gets its own files, and leaves the whole experiment's alone.
-    variant = config.only_variant if experiment.selection else None
-    parts = [results.name, variant, None if config.seed is None else f"seed{config.seed}", experiment.job]
+    variant = config.only_variant if experiment.narrowed_to else None
+    parts = [results.name, variant, None if config.seed is None else f"seed{config.seed}", experiment.sweep_id]
     stem = file_stem(*parts)
     folder = config.store.parent / "reports" / f"{stem}-tables"
     folder.mkdir(parents=True, exist_ok=True)
@@ -43,7 +44,7 @@ def write_report(
     return _write(folder.with_name(f"{stem}.html"), _page(results, tables, notes, departures)), files
 
 
-def _page(results: Results, tables: Mapping[str, Table], notes: Sequence[str], departures: Sequence[str]) -> str:
+def _page(results: Findings, tables: Mapping[str, Table], notes: Sequence[str], departures: Sequence[str]) -> str:
     settings = to_jsonable_python(results.config, include={"scores", "experiment"} if results.config.scores else None)
     html = TEMPLATES.get_template("report/page.html.j2").render(
         results=results,

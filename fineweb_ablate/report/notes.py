@@ -4,11 +4,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
 
 from eval.benchmarks import TASKS
-from fineweb_ablate.experiment import Experiment
-from fineweb_ablate.funnel import Funnel, Supply, read_supplies
-from fineweb_ablate.recipe import Dedup
-from fineweb_ablate.results.model import Results
-from fineweb_ablate.stages.graph import Graph
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.recipe import Dedup
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.results.findings import Findings
+from fineweb_ablate.results.funnel import Funnel, Supply, read_supplies
 from fineweb_ablate.text import public
 
 PAPER_PARAMETERS = 1.7e9
@@ -134,7 +134,7 @@ def on_items(graph: Graph) -> list[str]:
     return [f"These are not the paper's benchmark items: {'; '.join(differences)}."] if differences else []
 
 
-def on_verdicts(results: Results) -> list[str]:
+def on_verdicts(results: Findings) -> list[str]:
     notes = [*results.notes]
     for name, row in results.verdicts.items():
         own, other = map(results.overlap.get, (name, row["against"]))
@@ -152,7 +152,7 @@ def on_verdicts(results: Results) -> list[str]:
     return notes
 
 
-def on_stored(graph: Graph, results: Results) -> list[str]:
+def on_stored(graph: Graph, results: Findings) -> list[str]:
     experiment, scale = graph.experiment, graph.config.scale
     notes = on_training(graph, results.funnels)
     if scale.model.parameters < PAPER_PARAMETERS or scale.tokens < PAPER_TOKENS:

@@ -7,12 +7,12 @@ from importlib.metadata import version
 import yaml
 
 from fineweb_ablate.config import PACKAGED, packaged_rules
-from fineweb_ablate.config.schema import PaperConfig, Published
-from fineweb_ablate.recipe import Filter
+from fineweb_ablate.experiment.recipe import Filter
+from fineweb_ablate.experiment.settings import PaperConfig, Published
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report import notes
 from fineweb_ablate.report.tables import Column, Table
-from fineweb_ablate.results.model import Results
-from fineweb_ablate.stages.graph import Graph
+from fineweb_ablate.results.findings import Findings
 
 PAPER_SEEDS = 2
 COLUMNS = [
@@ -23,7 +23,7 @@ COLUMNS = [
 ]
 
 
-def tables(results: Results) -> dict[str, Table]:
+def tables(results: Findings) -> dict[str, Table]:
     if not (paper := results.config.experiment.paper):
         return {}
     means, rows = results.mean_scores(), []

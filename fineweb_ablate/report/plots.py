@@ -15,9 +15,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from fineweb_ablate.experiment import short_key
-from fineweb_ablate.results.model import METRICS, Results, RunResult
+from fineweb_ablate.experiment.definition import short_key
+from fineweb_ablate.results.findings import Findings, RunResult
 from fineweb_ablate.text import printable
+from fineweb_ablate.verdicts.metrics import METRICS
 
 Curve = tuple[Sequence[float], Sequence[float]]
 
@@ -41,7 +42,7 @@ STYLE = {
 }
 
 
-def gain_figures(results: Results) -> dict[str, str]:
+def gain_figures(results: Findings) -> dict[str, str]:
     judged = {name: row for name, row in results.verdicts.items() if row["delta"] is not None}
     counted = {name: row for name, row in judged.items() if row["tokens_removed"] is not None}
     title, figures = f"gain in {METRICS[results.metric].title}", {}
@@ -53,7 +54,7 @@ def gain_figures(results: Results) -> dict[str, str]:
     return figures
 
 
-def curve_figures(results: Results) -> dict[str, str]:
+def curve_figures(results: Findings) -> dict[str, str]:
     def scores(metric: str) -> Callable[[RunResult], Curve]:
         return lambda run: (list(run.checkpoints), [scores[metric] for scores in run.checkpoints.values()])
 
@@ -68,7 +69,7 @@ def curve_figures(results: Results) -> dict[str, str]:
         return {f"{title} against {results.axis}": _curves(results, curve, title) for title, curve in curves.items()}
 
 
-def sweep_figures(results: Results) -> dict[str, str]:
+def sweep_figures(results: Findings) -> dict[str, str]:
     """One for each swept key whose values are numbers, with a line for each setting of the other keys."""
     lines: dict[str, dict[str, dict[float, list[float]]]] = {}
     for name, point in results.sweep.items():
@@ -111,7 +112,7 @@ def _forest(verdicts: Mapping[str, Mapping[str, Any]], title: str) -> str:
     return _as_address(axes)
 
 
-def _gain_by_cost(results: Results, verdicts: Mapping[str, Mapping[str, Any]], title: str) -> str:
+def _gain_by_cost(results: Findings, verdicts: Mapping[str, Mapping[str, Any]], title: str) -> str:
     axes, marks = _axes(2.6, len(verdicts)), {}
     for name, row in verdicts.items():
         style = _variant_style(results, name)
@@ -127,7 +128,7 @@ def _gain_by_cost(results: Results, verdicts: Mapping[str, Mapping[str, Any]], t
     return _as_address(axes, marks)
 
 
-def _curves(results: Results, curve_of: Callable[[RunResult], Curve], title: str) -> str:
+def _curves(results: Findings, curve_of: Callable[[RunResult], Curve], title: str) -> str:
     """Each variant's mean, in a band from its lowest seed to its highest."""
     axes, lines = _axes(2.9, len(results.variants)), {}
     for name in results.variants:
@@ -150,7 +151,7 @@ def _smoothed_loss(run: RunResult) -> Curve:
     return [(part[-1] + 1) * tokens_per_step for part in parts], [np.take(run.losses, part).mean() for part in parts]
 
 
-def _variant_style(results: Results, name: str) -> dict[str, Any]:
+def _variant_style(results: Findings, name: str) -> dict[str, Any]:
     round_ = results.variants.index(name) // 10 % 3
     return {"color": f"C{results.variants.index(name)}", "linestyle": ("-", "--", ":")[round_], "marker": "os^"[round_]}
 

@@ -5,10 +5,11 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from eval.benchmarks import score_in
-from fineweb_ablate.experiment import short_key
-from fineweb_ablate.funnel import Funnel
-from fineweb_ablate.results.model import METRICS, Results
+from fineweb_ablate.experiment.definition import short_key
+from fineweb_ablate.results.findings import Findings
+from fineweb_ablate.results.funnel import Funnel
 from fineweb_ablate.text import printable
+from fineweb_ablate.verdicts.metrics import METRICS
 
 NOTHING = "-"
 GAIN = "+.4f"
@@ -38,7 +39,7 @@ def _cell(value: Any, column: Column) -> str:
     return NOTHING if value is None else printable(format(value, column.format))
 
 
-def all_tables(results: Results) -> dict[str, Table]:
+def all_tables(results: Findings) -> dict[str, Table]:
     """Those that have rows."""
     tables = {
         "verdicts": verdicts(results),
@@ -56,7 +57,7 @@ def all_tables(results: Results) -> dict[str, Table]:
     return {name: table for name, table in tables.items() if table.rows and len(table.columns) > 1}
 
 
-def verdicts(results: Results) -> Table:
+def verdicts(results: Findings) -> Table:
     columns = {
         "against": Column("against"),
         "verdict": Column("verdict"),
@@ -69,7 +70,7 @@ def verdicts(results: Results) -> Table:
     return _by_variant(results, columns)
 
 
-def noise(results: Results) -> Table:
+def noise(results: Findings) -> Table:
     columns = {
         "seeds": Column("paired seeds", "d"),
         "correlation": Column("correlation", ".2f"),
@@ -79,13 +80,13 @@ def noise(results: Results) -> Table:
     return _by_variant(results, columns)
 
 
-def _by_variant(results: Results, columns: Mapping[str, Column]) -> Table:
+def _by_variant(results: Findings, columns: Mapping[str, Column]) -> Table:
     known = [key for key in columns if any(row[key] is not None for row in results.verdicts.values())]
     rows = [[name, *(row[key] for key in known)] for name, row in results.verdicts.items()]
     return Table([Column("variant"), *(columns[key] for key in known)], rows)
 
 
-def scores(results: Results) -> Table:
+def scores(results: Findings) -> Table:
     titles = {metric: METRICS[metric].title for metric in results.metrics}
     columns = {
         key: Column(title, ".4f")
@@ -100,7 +101,7 @@ def scores(results: Results) -> Table:
     return Table([Column("variant"), Column("seeds", "d"), *columns.values()], rows)
 
 
-def sweep(results: Results) -> Table:
+def sweep(results: Findings) -> Table:
     keys, means = dict.fromkeys(key for point in results.sweep.values() for key in point.values), results.mean_scores()
     rows = [
         [
@@ -116,7 +117,7 @@ def sweep(results: Results) -> Table:
     return Table([*_text("variant", *map(short_key, keys)), *figures, Column("verdict")], rows)
 
 
-def tasks(results: Results, metric: str) -> Table:
+def tasks(results: Findings, metric: str) -> Table:
     """At the last checkpoint, as the paper's are."""
     names = [task for task, own in results.runs[0].last.get("tasks", {}).items() if score_in(metric, own) is not None]
     rows = [
@@ -127,7 +128,7 @@ def tasks(results: Results, metric: str) -> Table:
     return Table([Column("variant"), *(Column(task, ".4f") for task in names)], rows)
 
 
-def other_metrics(results: Results) -> Table:
+def other_metrics(results: Findings) -> Table:
     """What stock tasks report besides."""
     keys = [
         (task, metric)
@@ -144,7 +145,7 @@ def other_metrics(results: Results) -> Table:
     return Table([Column("variant"), *(Column(" ".join(key), ".5g") for key in keys)], rows)
 
 
-def overlap(results: Results) -> Table:
+def overlap(results: Findings) -> Table:
     names = dict.fromkeys(task for own in results.overlap.values() for task in own.items_found)
     columns = [Column("documents", ","), Column("their tokens", ".3%"), *(Column(task, ".1%") for task in names)]
     rows = [[name, own.documents, own.token_share, *own.items_found.values()] for name, own in results.overlap.items()]

@@ -10,8 +10,9 @@ from rich.text import Text
 
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.words import explain
-from fineweb_ablate.results.model import METRICS, Results
+from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.text import printable
+from fineweb_ablate.verdicts.metrics import METRICS
 
 VERDICT_STYLES = {"keep": "bold green", "drop": "bold red", "too_costly": "bold yellow"}
 WIDTH_IN_A_FILE = 200
@@ -39,7 +40,7 @@ def model_scores(scores: Mapping[str, Any]) -> list[RenderableType]:
     return [records([{"task": task, **row} for task, row in scores["tasks"].items()]), f"Overall: {', '.join(means)}"]
 
 
-def results(outcome: Results, tables: Mapping[str, Table]) -> list[RenderableType]:
+def results(outcome: Findings, tables: Mapping[str, Table]) -> list[RenderableType]:
     parts = [render(tables[name]) for name in ("scores", "sweep", "paper", "missing") if name in tables]
     if any(own.documents for own in outcome.overlap.values()):
         parts += ["Documents that share 13 words with a scored item, and the items:", render(tables["overlap"])]

@@ -11,11 +11,12 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.stages.graph import Graph, Run
 from fineweb_ablate.stages.train import LIBRARIES
-from fineweb_ablate.store import MANIFEST
-from fineweb_ablate.tasks import library_versions
+from fineweb_ablate.store.entries import MANIFEST
+from fineweb_ablate.store.tasks import library_versions
 
 Manifests = dict[str, dict[str, Any]]
 

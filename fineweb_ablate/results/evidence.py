@@ -7,9 +7,10 @@ from typing import Any
 
 from filelock import FileLock
 
-from fineweb_ablate.experiment import Experiment
-from fineweb_ablate.stages.graph import Graph
-from fineweb_ablate.store import key_of, read_versioned, write_whole
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.store.files import read_versioned, write_whole
+from fineweb_ablate.store.keys import key_of
 
 FORMAT_VERSION = 1
 

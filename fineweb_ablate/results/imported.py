@@ -3,20 +3,21 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from fineweb_ablate.config.validation import unknown
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment import Experiment
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.results.findings import Findings, RunResult
 from fineweb_ablate.results.judge import judge
-from fineweb_ablate.results.model import METRICS, Results, RunResult
-from fineweb_ablate.stages.graph import Run
-from fineweb_ablate.store import key_of
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.text import unknown
+from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED, PROGRESS_COLUMNS, by_checkpoint
 from fineweb_ablate.verdicts.score_file import name_key, read_score_file
 
 BASELINE_NAMES = ("baseline", "control", "base", "raw")
 
 
-def import_results(file: Path, experiment: Experiment) -> Results:
+def import_results(file: Path, experiment: Experiment) -> Findings:
     config = experiment.config
     if config.experiment.max_tokens_removed is not None:
         raise UserError("experiment.max_tokens_removed needs token counts, which a file of scores lacks.")
@@ -67,7 +68,7 @@ def import_results(file: Path, experiment: Experiment) -> Results:
         if name != baseline
     }
     verdicts = judge(runs, missing, references, baseline, metric, config, {})
-    return Results(config, f"{file.stem}-scores", variants, metric, runs, missing, verdicts, axis, notes=notes)
+    return Findings(config, f"{file.stem}-scores", variants, metric, runs, missing, verdicts, axis, notes=notes)
 
 
 def _spelled(name: str, variants: Iterable[str], kind: str) -> str:

@@ -5,9 +5,11 @@ from functools import cache
 from typing import Any
 
 from eval.benchmarks import HELD_OUT, task_weights
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.results.judge import Pair
-from fineweb_ablate.stages.evaluate import HELD_OUT_METRIC, RESULTS_FILE
-from fineweb_ablate.stages.graph import Graph, Run
+from fineweb_ablate.stages.evaluate import RESULTS_FILE
+from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC
 
 
 def item_error(graph: Graph, pairs: Mapping[str, Sequence[Pair]]) -> dict[str, float | None]:

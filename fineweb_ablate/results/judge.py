@@ -4,12 +4,13 @@ from collections.abc import Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.results.model import METRICS, RunResult
-from fineweb_ablate.stages.graph import Run
-from fineweb_ablate.store import key_of
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.results.findings import RunResult
+from fineweb_ablate.results.looks import Look, record_looks
+from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.verdicts.decide import decide, paper_rule
-from fineweb_ablate.verdicts.looks import Look, record_looks
+from fineweb_ablate.verdicts.metrics import METRICS
 
 Pair = tuple[RunResult, RunResult]
 

@@ -7,9 +7,9 @@ import numpy as np
 from data_pipeline.edits.pii import mask_pii
 from data_pipeline.select import KEPT, read_kept
 from data_pipeline.tables import hash_ids, iter_column, read_column
-from fineweb_ablate.results.model import Removed
-from fineweb_ablate.stages.graph import Graph
-from fineweb_ablate.stages.shard import Shard
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.shard import Shard
+from fineweb_ablate.results.findings import Removed
 
 DOCUMENTS = 4
 FILES_READ = 4

@@ -3,22 +3,23 @@
 from typing import Any
 
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.funnel import read_funnel
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.results.comparable import check_comparable, other_settings
+from fineweb_ablate.results.findings import Findings, Overlap, RunResult
+from fineweb_ablate.results.funnel import read_funnel
 from fineweb_ablate.results.item_error import item_error
 from fineweb_ablate.results.judge import judge, pairs_of
-from fineweb_ablate.results.model import Overlap, Results, RunResult
 from fineweb_ablate.results.removed import sample_removed
-from fineweb_ablate.stages.graph import Graph, Run
 from fineweb_ablate.stages.train import read_log
-from fineweb_ablate.store import key_of
+from fineweb_ablate.store.keys import key_of
 from training.config import LOG
 
 
-def collect(graph: Graph) -> Results:
+def collect(graph: Graph) -> Findings:
     """Reads every variant even when one is selected, so that narrowing does not change an interval."""
     experiment, config = graph.experiment, graph.config
-    selected = experiment.selected_variants
+    selected = experiment.chosen_variants
     stored = [name for name in experiment.recipes if graph.is_stored(*graph.variant(name).funnel_tasks)]
     funnels = {name: read_funnel(graph, name) for name in stored}
     runs = {run: read_run(graph, run) for run in graph.runs(experiment.variants)}
@@ -28,7 +29,7 @@ def collect(graph: Graph) -> Results:
     missing = {run: _failure(graph, run) or different.get(run) or _progress(graph, run) for run in absent}
 
     has_pairs = any(pairs_of(finished, *pair) for pair in experiment.references.items())
-    if finished and different and experiment.references and not (has_pairs or experiment.selection):
+    if finished and different and experiment.references and not (has_pairs or experiment.narrowed_to):
         run = next(iter(different))
         raise UserError(f"Runs that differ in more than their data are not compared: {run} is {different[run]}.")
     if not finished:
@@ -42,7 +43,7 @@ def collect(graph: Graph) -> Results:
     removed = [document for name in selected if name in funnels for document in sample_removed(graph, name)]
     name, variants, metric = experiment.name, experiment.variants, config.experiment.metric
     overlap = {name: own for name, funnel in funnels.items() if (own := _overlap(graph, name, funnel.tokens_kept))}
-    return Results(
+    return Findings(
         *(config, name, variants, metric, finished, missing, verdicts),
         *("tokens", funnels, removed, notes, experiment.sweep, overlap),
     )

@@ -11,11 +11,11 @@ import numpy as np
 from data_pipeline.classifiers.score import fasttext_file, score_texts
 from data_pipeline.models import Model
 from data_pipeline.tables import batched, iter_column, write_columns
-from fineweb_ablate.calls import Call
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.stages.data import ROWS, VALUES_FILE
+from fineweb_ablate.experiment.calls import Call
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.tasks import Counts, Output, Stage
+from fineweb_ablate.stages.formats import ROWS, VALUES_FILE
+from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 # They are sorted by length together.
 TEXTS_AT_ONCE = 4096

@@ -8,11 +8,11 @@ import numpy as np
 from data_pipeline.contamination import find_shared, write_index
 from data_pipeline.select import read_kept
 from data_pipeline.tables import iter_column, read_column, write_columns
-from fineweb_ablate.config.schema import Config
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.stages.data import ROWS
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.items import read_items, texts_task
-from fineweb_ablate.tasks import Counts, Output, Stage, Task
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task
 
 NGRAM = 13
 INDEX_FILE, PAIRS_FILE, SIZES_FILE = "index.npy", "pairs.npy", "sizes.json"

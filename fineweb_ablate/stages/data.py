@@ -8,17 +8,9 @@ from data_pipeline.select import Bounds, read_kept, read_kept_rows, write_copies
 from data_pipeline.stream import TokenShard, join_streams, write_stream
 from data_pipeline.tables import DOCUMENTS, read_column
 from data_pipeline.tokenizer import describe
-from fineweb_ablate.calls import Call
-from fineweb_ablate.tasks import Counts, Output, Stage
-
-ROWS = "rows.parquet"
-TOKEN_FILE = "tokens.bin"
-VALUES_FILE = "values.npy"
-
-
-def shard_file(shard: int) -> str:
-    """In an entry that serves all shards."""
-    return f"shard-{shard}.parquet"
+from fineweb_ablate.experiment.calls import Call
+from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE, shard_file
+from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 
 def apply(out: Output, call: Call, documents: Path, texts: Path) -> Counts:

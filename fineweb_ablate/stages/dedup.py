@@ -4,8 +4,8 @@ import math
 from pathlib import Path
 
 from data_pipeline.dedup import clusters, lines, matches
-from fineweb_ablate.stages.data import ROWS, shard_file
-from fineweb_ablate.tasks import Counts, Output, Stage
+from fineweb_ablate.stages.formats import ROWS, shard_file
+from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 # Every range reads from every shard, so there are far fewer ranges than shards.
 SHARDS_PER_RANGE = 8

@@ -5,8 +5,8 @@ from importlib.util import find_spec
 from shutil import which
 from typing import Literal
 
-from fineweb_ablate.config.executor import ExecutorConfig
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.executor import ExecutorConfig
 
 FIRST_CAPABILITY_WITH_FP8 = (8, 9)
 

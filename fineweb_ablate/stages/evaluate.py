@@ -7,17 +7,17 @@ from pathlib import Path
 from typing import Any
 
 from eval.benchmarks import HELD_OUT, TASKS, overall, task_scores
-from fineweb_ablate.config.schema import Config, EvalConfig
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.settings import Config, EvalConfig
+from fineweb_ablate.inputs.pretrained import Pretrained
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.stages.items import read_items
-from fineweb_ablate.stages.pretrained import Pretrained
-from fineweb_ablate.store import Entry
-from fineweb_ablate.tasks import Counts, Output, Stage, Task, library_versions
+from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task, library_versions
+from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC
 from training.config import export_name
 
 RESULTS_FILE = "results.jsonl"
-HELD_OUT_METRIC = "held_out_bits_per_byte"
 
 
 def score_model(

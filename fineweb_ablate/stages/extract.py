@@ -8,11 +8,11 @@ from pathlib import Path
 from data_pipeline import DataError
 from data_pipeline.extract import Extraction, extract_file
 from data_pipeline.pages import Screen
-from fineweb_ablate.assets import fetch
-from fineweb_ablate.network import require_network
-from fineweb_ablate.stages.data import ROWS
-from fineweb_ablate.store import Entry
-from fineweb_ablate.tasks import Counts, Output, Stage
+from fineweb_ablate.inputs.assets import fetch
+from fineweb_ablate.inputs.network import require_network
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 SAMPLE_FILES = [f"sample-{index}.warc.gz" for index in range(4)]
 SCREEN_MODEL = "lid.176.ftz"

@@ -8,13 +8,13 @@ import numpy as np
 
 from data_pipeline.overlap import WINDOW_BYTES, Passages, window_hashes
 from data_pipeline.tables import iter_column, write_columns
-from fineweb_ablate.assets import ASSETS, fetch
-from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.stages.data import ROWS
-from fineweb_ablate.stages.source_graph import extract_tasks
-from fineweb_ablate.store import MANIFEST
-from fineweb_ablate.tasks import Counts, Output, Stage, Task
+from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.graph.sources import extract_tasks
+from fineweb_ablate.inputs.assets import ASSETS, fetch
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.entries import MANIFEST
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task
 
 TEXTS_FILE = "texts.json"
 # A document with this share of a passage is kept out of training.

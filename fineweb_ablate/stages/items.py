@@ -9,13 +9,13 @@ from typing import Any
 from data_pipeline.sources.files import has_name_of
 from eval.benchmarks import HELD_OUT, STOCK_PREFIX, TASK_FILES, TASKS, find_task_file
 from eval.items import Passage, sample_items, sample_of
-from fineweb_ablate.assets import ASSETS, fetch
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.digests import file_digests, sha256
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.inputs.assets import ASSETS, fetch
+from fineweb_ablate.inputs.digests import file_digests, sha256
 from fineweb_ablate.stages.held_out import read_texts
-from fineweb_ablate.store import key_of
-from fineweb_ablate.tasks import Counts, Output, Stage, Task, library_versions, modified_times
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task, library_versions, modified_times
 
 ITEMS_FILE = "items.json"
 EVERY_ITEM = 10**9

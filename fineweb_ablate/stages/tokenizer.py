@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from data_pipeline.tokenizer import copy_tokenizer, cut_gpt2_tokenizer, describe
-from fineweb_ablate.assets import ASSETS, fetch
-from fineweb_ablate.config.schema import GPT2, ScaleConfig
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.stages.pretrained import find_model
-from fineweb_ablate.tasks import Counts, Output, Stage, Task, library_versions
+from fineweb_ablate.experiment.scale import GPT2, ScaleConfig
+from fineweb_ablate.inputs.assets import ASSETS, fetch
+from fineweb_ablate.inputs.pretrained import find_model
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task, library_versions
 
 
 def cut(out: Output, vocab_size: int) -> Counts:

@@ -6,14 +6,15 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from fineweb_ablate.config.executor import ExecutorConfig
-from fineweb_ablate.config.schema import Config
-from fineweb_ablate.launch import launch
-from fineweb_ablate.stages.data import TOKEN_FILE
+from fineweb_ablate.experiment.executor import ExecutorConfig
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.inputs.pretrained import Pretrained
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.stages.pretrained import Pretrained
-from fineweb_ablate.store import Entry, key_of
-from fineweb_ablate.tasks import Counts, Output, Stage, Task, library_versions
+from fineweb_ablate.stages.formats import TOKEN_FILE
+from fineweb_ablate.stages.torchrun import launch
+from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.tasks import Counts, Output, Stage, Task, library_versions
 from training.config import LOG, RunConfig, export_name
 
 FIGURES = ("final_loss", "tokens_per_second", "mfu", "memory_gb")

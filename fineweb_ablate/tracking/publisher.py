@@ -9,8 +9,8 @@ from pathlib import Path
 from select import select
 from typing import Any, BinaryIO
 
-from fineweb_ablate.store import key_of
-from fineweb_ablate.tracking.plan import AXIS, Plan, Status, Summary, TrackedRun
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.tracking.messages import AXIS, Plan, Status, Summary, TrackedRun
 from fineweb_ablate.tracking.service import Service, Unreachable
 from training.config import LOG
 

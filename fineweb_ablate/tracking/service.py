@@ -8,9 +8,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from fineweb_ablate.config.schema import TrackerConfig
-from fineweb_ablate.store import key_of
-from fineweb_ablate.tracking.plan import AXIS, Identity, Status
+from fineweb_ablate.experiment.settings import TrackerConfig
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.tracking.messages import AXIS, Identity, Status
 
 
 class Unreachable(Exception):

@@ -16,12 +16,13 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from fineweb_ablate.experiment.runs import BASE, Run
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.tables import Table
-from fineweb_ablate.results.model import METRICS
 from fineweb_ablate.results.stored import read_run
-from fineweb_ablate.stages.graph import BASE, Graph, Run
-from fineweb_ablate.store import key_of
-from fineweb_ablate.tracking.plan import AXIS, Identity, Plan, Status, Summary, TrackedRun
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.tracking.messages import AXIS, Identity, Plan, Status, Summary, TrackedRun
+from fineweb_ablate.verdicts.metrics import METRICS
 from training.config import LOG
 
 # What the publisher may take for one run, in timeouts: to start, to open the run and to finish it.

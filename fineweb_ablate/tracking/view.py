@@ -3,7 +3,7 @@
 import wandb_workspaces.reports.v2 as panels
 import wandb_workspaces.workspaces as workspaces
 
-from fineweb_ablate.tracking.plan import AXIS
+from fineweb_ablate.tracking.messages import AXIS
 
 
 def comparison_view(

@@ -1,6 +1,6 @@
 from data_pipeline.sources.sample import write_sample_crawl
 from data_pipeline.sources.warc import read_warc
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 
 def test_the_sample_crawl_is_a_valid_warc_and_the_same_every_time(tmp_path):

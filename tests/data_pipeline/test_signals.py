@@ -21,7 +21,7 @@ from data_pipeline.signals.repetition import repetition
 from data_pipeline.signals.url import url_matches
 from data_pipeline.tables import read_column, write_columns
 from data_pipeline.words import count_words_and_sentences, split_words
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 PIECES = ["The", "cat", "can't", "gonna", "U.S.", "e", "3.5", "7", "km", "é", "'s", "...", *'.,:!"()-#    \t\xa0\n']
 TEXTS = st.lists(st.sampled_from(PIECES), max_size=40).map("".join)

@@ -10,7 +10,7 @@ from data_pipeline.stream import TokenShard, write_stream
 from data_pipeline.tables import read_column, write_columns
 from data_pipeline.tokenizer import copy_tokenizer, cut_gpt2_tokenizer, describe, load_tokenizer
 from data_pipeline.tokens import tokenize_shard
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 END = 9999
 

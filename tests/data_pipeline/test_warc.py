@@ -10,7 +10,7 @@ from data_pipeline.pages import MAX_HTML_DEPTH, PageReader, Screen
 from data_pipeline.sources.records import MAX_RECORD_BYTES, Skipped
 from data_pipeline.sources.warc import read_warc, read_wet
 from data_pipeline.tables import read_column
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 PARAGRAPHS = [
     "The harbour was rebuilt after the storm, and the fishing boats came back in the spring of the next year.",

@@ -7,7 +7,7 @@ from eval.benchmarks import TASKS, find_task_file, overall, task_scores
 from eval.harness import task_config
 from eval.items import sample_items
 from eval.rows import file_rows, from_wikihow, wheel_rows
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 LETTERED = {"choices": {"text": ["12", "ice"], "label": ["A", "B"]}, "answerKey": "B"}
 # Task -> a made-up row, then the context and the continuations that the paper's format gives it. The last is right.

@@ -5,8 +5,8 @@ from threading import Thread
 
 import pytest
 
-from fineweb_ablate import assets
 from fineweb_ablate.errors import StageFailed
+from fineweb_ablate.inputs import assets
 
 
 @pytest.fixture

@@ -1,7 +1,7 @@
 import pytest
 
-from fineweb_ablate.calls import bind, load_plugin
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.calls import bind, load_plugin
 
 PLUGIN = """
 from __future__ import annotations

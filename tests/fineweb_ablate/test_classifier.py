@@ -10,7 +10,7 @@ from data_pipeline.classifiers.agreement import agreement
 from data_pipeline.classifiers.labels import Labelled, read_labels
 from data_pipeline.classifiers.score import score_texts
 from data_pipeline.models import OnHub
-from fineweb_ablate.classifier.student import _on_cut
+from fineweb_ablate.commands.classifier.student import _on_cut
 
 ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 CRAWL = ["source=jsonl", "source.path=crawl.jsonl"]

@@ -8,7 +8,7 @@ from statistics import fmean, variance
 import pytest
 from support import FILTERED, RUN, ablate, ablate_json
 
-from fineweb_ablate.verdicts.looks import record_looks
+from fineweb_ablate.results.looks import record_looks
 
 
 def edit_manifest(entry, **counts):

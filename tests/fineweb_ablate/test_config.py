@@ -5,10 +5,10 @@ from support import compose, write_files
 
 from data_pipeline.select import Bounds
 from fineweb_ablate.cli import main
-from fineweb_ablate.config.source import SourceConfig
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.funnel import Supply
+from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.report.notes import on_repeats
+from fineweb_ablate.results.funnel import Supply
 from training.model import build_model
 
 

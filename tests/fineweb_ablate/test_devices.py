@@ -1,8 +1,8 @@
 import pytest
 import torch
 
-from fineweb_ablate.config.schema import ExecutorConfig
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.stages.devices import check_devices, choose_device
 
 

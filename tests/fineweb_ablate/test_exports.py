@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from fineweb_ablate.report import terminal
-from fineweb_ablate.report.exports import comma_separated, latex, markdown
+from fineweb_ablate.report.formats import comma_separated, latex, markdown
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.text import printable
 

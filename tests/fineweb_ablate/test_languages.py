@@ -9,8 +9,8 @@ from support import MICRO, ablate, ablate_json, compose, jsonl, read_export, rea
 
 from data_pipeline import DataError
 from data_pipeline.signals.language import language_score
-from fineweb_ablate.assets import fetch
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.inputs.assets import fetch
 
 ROWS = ["source=jsonl", "source.path=rows.jsonl", "language_model=lid.176.ftz"]
 

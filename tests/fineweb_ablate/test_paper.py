@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 from support import MICRO, ablate_json, compose
 
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.paper import departures
-from fineweb_ablate.stages.graph import Graph
 
 # Snapshots, billions of tokens, and variants.
 PAPER = {

@@ -6,8 +6,8 @@ import pytest
 from support import FILTERED, OWN, RUN, ablate, ablate_json, compose, jsonl
 
 from fineweb_ablate import decide
-from fineweb_ablate.planning.stale import is_guarded
-from fineweb_ablate.stages.graph import Graph
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.workflow.stale import is_guarded
 
 
 def edit(file, old, new):

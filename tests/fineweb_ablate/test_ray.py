@@ -9,8 +9,8 @@ from support import OWN, ablate, ablate_json
 CLUSTER = """
 import sys
 from pathlib import Path
-from fineweb_ablate.cluster.ray_executor import RayExecutor
-from fineweb_ablate.config.executor import ExecutorConfig
+from fineweb_ablate.executors.ray import RayExecutor
+from fineweb_ablate.experiment.executor import ExecutorConfig
 
 ray = RayExecutor(Path(), ExecutorConfig("ray", 2, 1, "cpu", address="local")).ray
 print(ray.get_runtime_context().gcs_address, flush=True)

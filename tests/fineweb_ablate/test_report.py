@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 from support import FILTERED, RUN, ablate, compose
 
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.files import write_report
 from fineweb_ablate.report.tables import all_tables
-from fineweb_ablate.results.model import Removed
+from fineweb_ablate.results.findings import Removed
 from fineweb_ablate.results.stored import collect
-from fineweb_ablate.stages.graph import Graph
 
 
 @pytest.mark.parametrize("width", [1200, 380])

@@ -6,12 +6,12 @@ import pytest
 import yaml
 from support import COMMAND, MICRO, ablate, ablate_json, compose, jsonl, stages, wait_until, write_files
 
+from fineweb_ablate.commands.select.command import Selection
+from fineweb_ablate.commands.select.search import Search
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.ledger import Ledger, read_records
-from fineweb_ablate.selection.command import Selection
-from fineweb_ablate.selection.search import Search
 from fineweb_ablate.stages.data import SUPPLY
-from fineweb_ablate.tasks import Task
+from fineweb_ablate.store.records import Ledger, read_records
+from fineweb_ablate.store.tasks import Task
 
 EXPERIMENT = """\
 baseline: raw

@@ -11,7 +11,7 @@ import pytest
 from support import RUN, ablate, ablate_json, stages
 
 from eval import EvalError
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 ROLLING_TASK = """\
 task: my_prose

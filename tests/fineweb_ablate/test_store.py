@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.store import MANIFEST, Entry
+from fineweb_ablate.store.entries import MANIFEST, Entry
 
 
 @pytest.fixture

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import FILTERED, OWN, RUN, ablate, ablate_json, compose, write_files
 
-from fineweb_ablate.command_line import CommandLine
 from fineweb_ablate.config.compose import compose as compose_all
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.store.command_line import CommandLine
 
 
 def sweep(*overrides, **options):
@@ -21,7 +21,7 @@ def least_words(experiment, variant):
 
 def test_swept_variants_and_seeds_are_one_experiment():
     experiment = sweep("variant=raw,base,pii", "seed=4,7")
-    assert (experiment.variants, experiment.selected_seeds) == (["raw", "base", "pii"], (4, 7))
+    assert (experiment.variants, experiment.chosen_seeds) == (["raw", "base", "pii"], (4, 7))
     assert (experiment.references, experiment.is_narrowed) == ({"base": "raw", "pii": "raw"}, False)
 
 
@@ -42,7 +42,7 @@ def test_the_baseline_is_the_first_value_or_the_one_that_is_named(chosen, baseli
     (composed,), _ = compose_all(CommandLine(("variant=base", "rules.words.min=20,50", *chosen), multirun=True))
     experiment = composed.experiment
     assert experiment.references == {name: baseline for name in experiment.variants if name != baseline}
-    assert {name for _, part in composed.jobs for name in part.selected_variants} == set(experiment.variants)
+    assert {name for _, part in composed.jobs for name in part.chosen_variants} == set(experiment.variants)
 
 
 def test_a_variant_is_compared_with_its_reference_at_the_same_value():
@@ -64,7 +64,7 @@ def test_runs_that_differ_in_more_than_data_are_separate_experiments():
         (["raw", "base"], 100),
         (["raw", "base"], 200),
     ]
-    assert len({own.job for own, _ in composed}) == 2
+    assert len({own.sweep_id for own, _ in composed}) == 2
 
 
 def test_a_file_can_hold_the_sweep(tmp_path):

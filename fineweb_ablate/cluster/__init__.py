@@ -1,1 +1,0 @@
-"""Running the stage graph on Slurm or Ray."""

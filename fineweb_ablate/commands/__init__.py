@@ -1,0 +1,1 @@
+"""The commands. `registry` declares them, and each has a module or a folder."""

@@ -1,0 +1,15 @@
+"""The classifier command: a teacher labels documents, a student learns from them, and any classifier is tested."""
+
+from fineweb_ablate.commands.classifier.label import label
+from fineweb_ablate.commands.classifier.student import test, train
+from fineweb_ablate.commands.outcome import Outcome
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.workflow.order import Pipeline
+
+ACTIONS = {"label": label, "train": train, "test": test}
+
+
+def classifier(pipeline: Pipeline) -> Outcome:
+    if (action := pipeline.config.classifier.action) not in ACTIONS:
+        raise UserError("Say what to do: classifier label, classifier train or classifier test.")
+    return ACTIONS[action](pipeline)

@@ -1,0 +1,1 @@
+"""The export command: a variant as a data set, with its card."""

@@ -1,0 +1,54 @@
+"""Progress on standard error: live bars in a terminal, a line now and then in a log."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+
+from rich.console import Group
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES, console
+from fineweb_ablate.store.tasks import Assignment
+from fineweb_ablate.text import printable
+
+RUNNING_TASKS_SHOWN = 8
+
+
+class BatchProgress:
+    """Follows a batch of tasks that run side by side."""
+
+    def __init__(self, jobs: Sequence[Assignment]) -> None:
+        self.total, self.done = len(jobs), 0
+        self.title = ", ".join(Counter(job.stage.name for job in jobs))
+        self.started = self.last_line = time.monotonic()
+        self.live = Live(console=console, transient=True, auto_refresh=False)
+
+    def __enter__(self) -> "BatchProgress":
+        if console.is_terminal:
+            self.live.start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.live.stop()
+        console.print(self._headline())
+
+    def update(self, done: int, running: Sequence[Assignment]) -> None:
+        self.done = done
+        lines = []
+        for job in running[:RUNNING_TASKS_SHOWN]:
+            with suppress(FileNotFoundError):
+                lines.append(printable(f"  {job.label}: {job.entry.progress_file.read_text()}"))
+        if console.is_terminal:
+            bar = Table.grid(padding=(0, 1))
+            bar.add_row(ProgressBar(self.total, done, width=30), Text(self._headline()))
+            self.live.update(Group(bar, *map(Text, lines)), refresh=True)
+        elif time.monotonic() - self.last_line > SECONDS_BETWEEN_LOG_LINES:
+            self.last_line = time.monotonic()
+            console.print("\n".join([self._headline(), *lines]))
+
+    def _headline(self) -> str:
+        return f"{self.title}: {self.done} of {self.total} in {time.monotonic() - self.started:.0f} s"

@@ -1,0 +1,1 @@
+"""executor=slurm: submitting the work as jobs, and following them."""

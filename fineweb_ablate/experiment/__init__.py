@@ -1,0 +1,1 @@
+"""Typed, frozen definitions: an experiment, its recipes, its source and its scale."""

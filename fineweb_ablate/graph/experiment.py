@@ -1,0 +1,185 @@
+"""An experiment's whole stage graph."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.runs import BASE, Run
+from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.graph.sources import Extracts, extract_tasks
+from fineweb_ablate.graph.variant import VariantGraph
+from fineweb_ablate.inputs.pretrained import Pretrained, find_model
+from fineweb_ablate.stages.contamination import NGRAM, index_task
+from fineweb_ablate.stages.data import MIX
+from fineweb_ablate.stages.evaluate import eval_model_tasks, eval_run_tasks, read_scores
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.stages.held_out import corpus_task
+from fineweb_ablate.stages.items import item_tasks
+from fineweb_ablate.stages.tokenizer import tokenizer_task
+from fineweb_ablate.stages.train import train_task
+from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.tasks import Task
+
+
+class Graph:
+    """Training is keyed on what a stream holds, so its task exists only once that stream is stored."""
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment, self.config, self.store = experiment, experiment.config, experiment.config.store
+        self._extracts: dict[tuple[SourceConfig, str], Extracts] = {}
+        self._variants: dict[str, VariantGraph] = {}
+        self._streams: dict[Run, Task] = {}
+
+    def extracts(self, name: str) -> Extracts:
+        recipe = self.experiment.recipes[name]
+        if (key := (recipe.source, recipe.extractor)) not in self._extracts:
+            self._extracts[key] = extract_tasks(*key, self.store)
+        return self._extracts[key]
+
+    def variant(self, name: str) -> VariantGraph:
+        if name not in self._variants:
+            self._variants[name] = self.variant_on(name, self.extracts(name))
+        return self._variants[name]
+
+    def variant_on(self, name: str, extracts: Extracts) -> VariantGraph:
+        return VariantGraph(name, self.experiment.recipes[name], extracts, self.tokenizer, self.held_out, self.config)
+
+    def held_out(self) -> Task | None:
+        return self._held_out
+
+    @cached_property
+    def _held_out(self) -> Task | None:
+        return corpus_task(self.config.eval.held_out, self.store)
+
+    @cached_property
+    def tokenizer(self) -> Task:
+        return tokenizer_task(self.config.scale, self.store)
+
+    @cached_property
+    def checkpoint(self) -> Pretrained | None:
+        name = self.config.eval.checkpoint
+        return find_model("eval.checkpoint", name, self.store) if name else None
+
+    @cached_property
+    def start(self) -> Pretrained | None:
+        name = self.config.scale.start_from
+        return find_model("scale.start_from", name, self.store) if name else None
+
+    @cached_property
+    def items(self) -> dict[str, Task]:
+        return item_tasks(self.config, self.held_out())
+
+    @property
+    def item_entries(self) -> dict[str, Entry]:
+        return {name: self.entry(task) for name, task in self.items.items()}
+
+    def runs(self, variants: list[str], every_seed: bool = False) -> list[Run]:
+        seeds = dict.fromkeys([*(self.config.experiment.seeds if every_seed else ()), *self.experiment.chosen_seeds])
+        return [Run(variant, seed) for variant in variants for seed in seeds]
+
+    @property
+    def funnel_tasks(self) -> list[Task]:
+        return [task for name in self.experiment.chosen_recipes for task in self.variant(name).funnel_tasks]
+
+    @property
+    def supply_tasks(self) -> list[Task]:
+        """All that it takes to know whether each variant has enough tokens."""
+        return [*self.funnel_tasks, *(self.variant(name).training_supply for name in self.experiment.chosen_recipes)]
+
+    @property
+    def stream_tasks(self) -> list[Task]:
+        return list(map(self.stream, [*self.base_runs, *self.chosen_runs]))
+
+    @property
+    def base_runs(self) -> list[Run]:
+        return [BASE] if self.config.anneal.base else []
+
+    def contamination(self, recipe: str) -> Task | None:
+        return self.variant(recipe).contamination(self._scored_ngrams) if self.config.eval.all_tasks else None
+
+    @property
+    def contamination_tasks(self) -> list[Task]:
+        return list(filter(None, map(self.contamination, self.experiment.chosen_recipes)))
+
+    @cached_property
+    def _scored_ngrams(self) -> Task:
+        return index_task("scored items", (), NGRAM, self.config.eval.limit, self.config)
+
+    @property
+    def chosen_runs(self) -> list[Run]:
+        return self.runs(self.experiment.chosen_variants)
+
+    def seed(self, run: Run) -> int:
+        return 0 if run == BASE else run.seed + self.experiment.seed_offsets.get(run.variant, 0)
+
+    def stream(self, run: Run) -> Task:
+        if run not in self._streams:
+            self._streams[run] = self._stream(run)
+        return self._streams[run]
+
+    def _stream(self, run: Run) -> Task:
+        # Under the bare seed, a run would read again just what its starting checkpoint was trained on.
+        seed = f"{self.seed(run)} after {key_of(self.start.identity)}" if self.start else str(self.seed(run))
+        seed, parts = (
+            ("base", self.experiment.base_parts) if run == BASE else (seed, self.experiment.parts(run.variant))
+        )
+        # Overlapping ingredients would draw the same documents under one seed. The largest keeps it, for pairing.
+        streams = [
+            self.variant(name).stream(f"{seed}.{position}" if position else seed, tokens)
+            for position, (name, tokens) in enumerate(parts)
+        ]
+        if len(streams) == 1:
+            return streams[0]
+        return Task(MIX, f"mix {run}", {"streams": streams, "tokenizer": self.tokenizer})
+
+    def has_stream(self, run: Run) -> bool:
+        return self.is_stored(self.stream(run), self.tokenizer, *map(self.stream, self.base_runs))
+
+    def train(self, run: Run) -> Task:
+        stream, tokenizer = self.entry(self.stream(run)), self.entry(self.tokenizer)
+        start = self.train(BASE) if self.base_runs and run != BASE else self.start
+        return train_task(str(run), stream, tokenizer, start, self.settings(run), self.config)
+
+    def settings(self, run: Run) -> dict[str, Any]:
+        train = self.config.anneal.base if run == BASE else self.config.scale.train
+        return {"model": self.config.scale.model, "train": train, "seed": self.seed(run)}
+
+    def evals(self, run: Run) -> dict[int, list[Task]]:
+        train, items, steps = self.train(run), self.item_entries, self.config.scale.train.checkpoint_steps
+        return {step: eval_run_tasks(str(run), train, step, items, self.config) for step in steps}
+
+    def all_evals(self, run: Run) -> list[Task]:
+        return [task for tasks in self.evals(run).values() for task in tasks]
+
+    def first_alike(self, run: Run) -> Run:
+        """Runs on the same tokens are one run, as soon as their streams show it."""
+        known = filter(self.has_stream, self.chosen_runs if self.has_stream(run) else ())
+        return next((other for other in known if self.train(other).key == self.train(run).key), run)
+
+    def run_key(self, run: Run, stage: str) -> str:
+        """Tells a run's training or scoring from any other before its stream is stored."""
+        items = [task.key for task in self.items.values()] if stage == "eval" else None
+        base = [self.run_key(own, "train") for own in self.base_runs if run != BASE]
+        return key_of([self.stream(run).key, self.settings(run), items, *base])
+
+    def checkpoint_evals(self) -> list[Task]:
+        return eval_model_tasks(self.checkpoint, self.item_entries, self.config) if self.checkpoint else []
+
+    def goals(self, run: Run, scored: bool) -> list[Task]:
+        """Training follows scoring as a need, so a scored run whose checkpoints were deleted is not trained again."""
+        return self.all_evals(run) if scored and run != BASE else [self.train(run)]
+
+    def scores(self, evals: list[Task]) -> dict[str, Any]:
+        return read_scores(map(self.entry, evals), self.config.eval)
+
+    def entry(self, task: Task) -> Entry:
+        return task.entry(self.store)
+
+    def rows(self, task: Task, file: str = ROWS) -> Path:
+        return self.entry(task).path / file
+
+    def is_stored(self, *tasks: Task) -> bool:
+        """Whether their counts can be read, even if large files have been deleted since."""
+        return all(self.entry(task).manifest() for task in tasks)

@@ -1,0 +1,92 @@
+"""The input files that a source names."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from data_pipeline.sources.files import find_files
+from data_pipeline.sources.listings import list_data_set, list_snapshot, sample_files
+from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.inputs.digests import file_digests
+from fineweb_ablate.inputs.listings import listed_once
+from fineweb_ablate.inputs.network import is_offline, require_network
+from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.store.keys import key_of
+
+
+class InputFile(NamedTuple):
+    """`location` is a local path or a URL. `identity` changes when the content does."""
+
+    identity: str
+    location: Path | str
+    size: int | None = None
+
+    @property
+    def name(self) -> str:
+        return self.location.name if isinstance(self.location, Path) else Path(urlsplit(self.location).path).name
+
+
+class Inputs(NamedTuple):
+    format: str
+    files: list[InputFile]
+    # Known only where we drew the sample ourselves.
+    share_sampled: float | None = None
+
+
+def find_inputs(source: SourceConfig, store: Path) -> Inputs:
+    path = str(source.path).removeprefix("file://")
+    if source.format == "commoncrawl":
+        return _from_common_crawl(path.rstrip("/"), source, store)
+    if source.format == "hub":
+        return _from_hub(path, source, store)
+    if "://" not in path:
+        return Inputs(source.format, _local(find_files(path, source.format, store), store))
+    return Inputs(source.format, _remote(path, source.format, store))
+
+
+def _local(paths: list[Path], store: Path) -> list[InputFile]:
+    return list(map(InputFile, file_digests(paths, store), paths, (path.stat().st_size for path in paths)))
+
+
+def _remote(url: str, source_format: str, store: Path) -> list[InputFile]:
+    """Offline, the files are those last seen."""
+    last_seen = store / ".listings" / f"{key_of([url, source_format])}.json"
+    if is_offline() and last_seen.exists():
+        versions = json.loads(last_seen.read_bytes())
+    else:
+        require_network(f"the list of files at {url}")
+        from data_pipeline.sources.remote import find_remote_files
+
+        write_whole(last_seen, json.dumps(versions := find_remote_files(url, source_format)).encode())
+    return [
+        InputFile(key_of([file, version]), file, int(version.get("size") or version.get("content-length") or 0) or None)
+        for file, version in versions.items()
+    ]
+
+
+def _from_common_crawl(root: str, source: SourceConfig, store: Path) -> Inputs:
+    """A published file never changes, so its path identifies it on any mirror."""
+    files, listed = [], 0
+    for snapshot in source.snapshots:
+        settings = {"root": root, "snapshot": snapshot, "kind": source.kind}
+        paths = listed_once(store, list_snapshot, settings, f"the list of files of {snapshot}")
+        listed += len(paths)
+        files += [InputFile(path, f"{root}/{path}") for path in sample_files(paths, source.files, source.sample_seed)]
+    return Inputs(source.kind, files, len(files) / listed)
+
+
+def _from_hub(path: str, source: SourceConfig, store: Path) -> Inputs:
+    settings = {"name": source.name, "split": source.split, "revision": source.revision}
+    folder = Path(path).expanduser().absolute()
+    if folder.is_dir():
+        file_format, listed = list_data_set(str(folder), source.name, source.split, None)
+    else:
+        file_format, listed = listed_once(
+            store, list_data_set, {"path": path, **settings}, f"the list of files of {path}"
+        )
+    chosen = sample_files([name.removeprefix(f"{folder}/") for name in listed], source.files, source.sample_seed)
+    files = (
+        _local([folder / name for name in chosen], store) if folder.is_dir() else list(map(InputFile, chosen, chosen))
+    )
+    return Inputs(file_format, files, len(chosen) / len(listed))

@@ -1,1 +1,0 @@
-"""What an experiment still lacks, why, and what it will cost."""

@@ -1,0 +1,19 @@
+"""Every stage, found in this folder's modules, so that a new one needs no other file."""
+
+import pkgutil
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from fineweb_ablate.store.tasks import Stage
+
+
+@cache
+def all_stages() -> list[Stage]:
+    """Stages that fill the same kind of entry in different ways share a name."""
+    modules = [
+        import_module(f"{__package__}.{module.name}") for module in pkgutil.iter_modules([str(Path(__file__).parent)])
+    ]
+    return list(
+        dict.fromkeys(value for module in modules for value in vars(module).values() if isinstance(value, Stage))
+    )

@@ -1,0 +1,73 @@
+"""The metrics that can decide a verdict. A new one is one more entry in METRICS."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from eval.benchmarks import overall
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+HELD_OUT_METRIC = "held_out_bits_per_byte"
+
+
+class CheckpointScores(NamedTuple):
+    """What the scorer stored for one checkpoint."""
+
+    # Each task of eval.tasks, with its `acc`, `acc_norm` and `bits_per_byte`.
+    tasks: Mapping[str, Mapping[str, Any]]
+    held_out_bits_per_byte: float | None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric:
+    title: str
+    # 1 if higher is better, and -1 if lower is.
+    sign: Literal[1, -1]
+    # What must be scored for it. None for a metric that only another trainer's file can give.
+    scored_on: Literal["tasks", "held_out"] | None = None
+    # Its value for one checkpoint, or None if that was not scored.
+    of_checkpoint: Callable[[CheckpointScores], float | None] | None = None
+    # Each item's part in it, from the rows of results.jsonl. Without this there is no error over items.
+    of_items: Callable[["pd.DataFrame"], "pd.Series"] | None = None
+    # Whether a file of scores may have it as a column. The first such column that a file has decides.
+    is_score_column: bool = False
+
+
+def _accuracy_of_items(items: "pd.DataFrame") -> "pd.Series":
+    # A stock task may have `acc` alone.
+    return items.reindex(columns=["acc_norm", "acc"]).bfill(axis=1)["acc_norm"]
+
+
+METRICS = {
+    "score": Metric(title="score", sign=1, is_score_column=True),
+    "bits_per_byte": Metric(
+        title="bits per byte",
+        sign=-1,
+        scored_on="tasks",
+        of_checkpoint=lambda scores: overall(scores.tasks)["bits_per_byte"],
+        of_items=lambda items: items["bits_per_byte"],
+        is_score_column=True,
+    ),
+    "aggregate": Metric(
+        title="accuracy",
+        sign=1,
+        scored_on="tasks",
+        of_checkpoint=lambda scores: overall(scores.tasks)["aggregate"],
+        of_items=_accuracy_of_items,
+    ),
+    HELD_OUT_METRIC: Metric(
+        title="held-out bits per byte",
+        sign=-1,
+        scored_on="held_out",
+        of_checkpoint=lambda scores: scores.held_out_bits_per_byte,
+        of_items=lambda passages: passages["bits"] / passages["bytes"].mean(),
+    ),
+    "val_loss": Metric(title="validation loss", sign=-1, is_score_column=True),
+}
+
+
+def checkpoint_metrics(scores: CheckpointScores) -> dict[str, float | None]:
+    """Every metric of one of our own checkpoints."""
+    return {name: metric.of_checkpoint(scores) for name, metric in METRICS.items() if metric.of_checkpoint}
