@@ -10,11 +10,6 @@ Amount = Annotated[FiniteFloat, Field(gt=0)]
 # Each becomes a line of a job script, where sbatch has its own rules for quotes and backslashes.
 Value = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f\\]+$")]
 Option = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
-StageName = Literal[
-    "all", "data", "train", "eval", "report",
-    "extract", "signals", "classify", "domains", "edit", "pool", "sort", "match", "dedup", "dedup_lines",
-    "select", "tokens", "overlap", "ngrams", "shared", "contamination", "copies", "supply", "stream", "mix",
-]  # fmt: skip
 # The graph's order and its stopping rest on these.
 OWN_OPTIONS = {"array", "chdir", "dependency", "error", "job-name", "nodes", "ntasks", "output", "signal", "wait"}
 
@@ -48,7 +43,7 @@ class ExecutorConfig:
     nodes: PositiveInt = 1
     launcher: Annotated[tuple[str, ...], Field(min_length=1)] = ("srun",)
     address: str | None = None
-    stages: Mapping[StageName, Resources] = field(default_factory=dict)
+    stages: Mapping[str, Resources] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.gpus % self.nodes:
@@ -59,7 +54,7 @@ class ExecutorConfig:
     def resources(self, *names: str) -> Resources:
         """Those of `all`, changed by each of `names` in turn."""
         merged = Resources()
-        for own in filter(None, map(self.stages.get, ("all", *names))):  # type: ignore[arg-type]
+        for own in filter(None, map(self.stages.get, ("all", *names))):
             given: dict[str, Any] = {key: value for key, value in vars(own).items() if value is not None}
             given["options"] = {**merged.options, **own.options}
             merged = replace(merged, **given)
