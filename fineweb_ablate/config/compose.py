@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import yaml
@@ -22,6 +23,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fineweb_ablate.config import PACKAGED
+from fineweb_ablate.config.binding import Binding, Bound, Unbound
 from fineweb_ablate.config.files import check_config_dir, recipe_files
 from fineweb_ablate.config.overrides import adapt
 from fineweb_ablate.config.resolvers import RESOLVERS
@@ -39,7 +41,7 @@ class Composed(NamedTuple):
     """An experiment, and the jobs of the multirun that make it up: each one's overrides, and its part of the work."""
 
     experiment: Experiment
-    jobs: list[tuple[list[str], Experiment]]
+    points: list[tuple[list[str], Experiment]]
 
 
 class LauncherChoice(NamedTuple):
@@ -57,6 +59,12 @@ def compose(
     line: CommandLine, command_keys: Sequence[str] = (), merges: bool = True
 ) -> tuple[list[Composed], LauncherChoice | None]:
     """A mistake in any job stops the command before the first has begun. The basic launcher comes as None."""
+    return _compose(line, command_keys, Bound(), merges)
+
+
+def _compose(
+    line: CommandLine, command_keys: Sequence[str], binding: Binding, merges: bool
+) -> tuple[list[Composed], LauncherChoice | None]:
     with _hydra(line) as hydra:
         overrides = [adapt(override, line.multirun) for override in line.overrides]
         config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN if line.multirun else RunMode.RUN)
@@ -73,7 +81,7 @@ def compose(
     composed: list[Composed] = []
     for group in groups.values():
         with offline(is_offline):
-            whole, parts = merge(group, recipe_files(line.config_dir))
+            whole, parts = merge(group, recipe_files(_config_dir(line)), binding)
         swept = sorted({override for job in group for override in job.overrides} - unswept)
         origin: dict[str, Any] = {"sweep_id": key_of(swept)[:8] if swept else None, "sweep_position": len(composed)}
         origin["command_line"] = _without_narrowing(
@@ -87,7 +95,12 @@ def compose(
 
 def outline(line: CommandLine, command_keys: Sequence[str] = ()) -> list[Experiment]:
     """The command line's experiments, from its configuration files alone."""
-    return [composed.experiment for composed in compose(line, command_keys)[0]]
+    composed, _ = _compose(line, command_keys, Unbound(line.folder), merges=True)
+    return [experiment for experiment, _ in composed]
+
+
+def _config_dir(line: CommandLine) -> Path | None:
+    return (line.folder / line.config_dir).absolute() if line.config_dir else None
 
 
 def show_config(line: CommandLine, part: str, resolve: bool) -> None:
@@ -136,9 +149,9 @@ def _hydra(line: CommandLine) -> Iterator[Hydra]:
     """Hydra as `hydra.main` sets it up, which would go on to run each job as soon as it is composed."""
     version.setbase("1.3")
     search_path = create_config_search_path(str(PACKAGED))
-    if line.config_dir:
-        check_config_dir(line.config_dir)
-        search_path.prepend("command-line", f"file://{line.config_dir.absolute()}", SearchPathQuery(provider="schema"))
+    if config_dir := _config_dir(line):
+        check_config_dir(config_dir)
+        search_path.prepend("command-line", f"file://{config_dir}", SearchPathQuery(provider="schema"))
     try:
         yield Hydra.create_main_hydra2(CONFIG_NAME, search_path)
     except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:

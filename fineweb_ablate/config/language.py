@@ -1,7 +1,9 @@
 """A language's thresholds, in the format of FineWeb2's files, as the defaults of the rules named fw2_..."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from math import inf
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -41,13 +43,28 @@ class Thresholds:
             raise ValueError("top_n_grams needs the lengths 2 to 4, and dup_n_grams 5 to 10")
 
 
-def language_defaults(config: Config, rule: str) -> dict[str, Any]:
+# For when a language's file is not read. Any bound that a user sets fits with these.
+STAND_IN_THRESHOLDS = Thresholds(
+    dup_line_frac=inf,
+    dup_n_grams=tuple((length, inf) for length in range(5, 11)),
+    top_n_grams=tuple((length, inf) for length in range(2, 5)),
+    language_score=0,
+    line_punct_thr=0,
+    min_avg_word_length=0,
+    max_avg_word_length=inf,
+    max_non_alpha_words_ratio=0,
+    new_line_ratio=inf,
+    stopwords=(),
+)
+
+
+def language_defaults(config: Config, read: Callable[[str, str], Thresholds], rule: str) -> dict[str, Any]:
     """Nothing is read unless a recipe has such a rule."""
     if not rule.startswith(PREFIX):
         return {}
     if not config.language:
         raise UserError("FineWeb2's rules need a language, such as language=spa_Latn.")
-    own = read_thresholds(config.language_configs, config.language)
+    own = read(config.language_configs, config.language)
     words = {"language": config.language}
     # All of Gopher's signals take the same arguments, and so are computed together.
     gopher = {"args": words | {"stop_words": list(own.stopwords)}}

@@ -10,7 +10,7 @@ from typing import Any
 import yaml
 
 from fineweb_ablate.config import packaged_rules
-from fineweb_ablate.config.language import language_defaults
+from fineweb_ablate.config.language import language_defaults, read_thresholds
 from fineweb_ablate.config.recipes import steps_after
 from fineweb_ablate.config.rules import KINDS, Rules
 from fineweb_ablate.experiment.recipe import Recipe
@@ -58,7 +58,7 @@ def _files(recipe: Recipe) -> list[VariantConfig]:
 
 def _rules_here_and_alone(recipe: Recipe, within: Recipe, config: Config) -> tuple[Rules, Rules]:
     """The recipe's rules in its experiment, and those that the files of `within` have without one."""
-    defaults = partial(language_defaults, config)
+    defaults = partial(language_defaults, config, read_thresholds)
     return (
         Rules([config.rules, *(own.rules for own in recipe.lineage)], defaults),
         Rules([packaged_rules(), *(own.rules for own in _files(within))], defaults),

@@ -5,6 +5,7 @@ from dataclasses import asdict
 from functools import partial
 
 from data_pipeline.operations import SIGNALS
+from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.config.language import language_defaults
 from fineweb_ablate.config.rules import Rules
 from fineweb_ablate.config.validation import validate
@@ -14,9 +15,11 @@ from fineweb_ablate.experiment.settings import Config, VariantConfig
 from fineweb_ablate.experiment.source import SourceConfig
 
 
-def resolve_recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe, set[str]]:
+def resolve_recipe(lineage: list[VariantConfig], config: Config, binding: Binding) -> tuple[Recipe, set[str]]:
     """Also returns the names of the rules and rule sets that it uses."""
-    rules = Rules([config.rules, *(variant.rules for variant in lineage)], partial(language_defaults, config))
+    rules = Rules(
+        [config.rules, *(variant.rules for variant in lineage)], partial(language_defaults, config, binding.thresholds)
+    )
     names: list[str] = []
     pooled: list[set[str]] = []
     extractor, source = "trafilatura", config.source
@@ -40,7 +43,10 @@ def resolve_recipe(lineage: list[VariantConfig], config: Config) -> tuple[Recipe
     if names[: len(pool)] != pool:
         raise UserError("its steps do not start with experiment.pool.")
 
-    steps, pools = tuple(map(rules.step, names)), sorted({len(set(names) & set(own)) for own in (pool, *pooled)} - {0})
+    steps, pools = (
+        tuple(rules.step(name, binding) for name in names),
+        sorted({len(set(names) & set(own)) for own in (pool, *pooled)} - {0}),
+    )
     for index, step in enumerate(steps):
         _check_needs(step, steps[max((size for size in pools if size <= index), default=0) : index])
         if isinstance(step, Rehydrate) and (

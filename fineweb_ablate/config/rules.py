@@ -2,17 +2,16 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from os.path import isfile
-from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
 from data_pipeline.operations import EDITS, SIGNALS
 from data_pipeline.select import Bounds
+from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.calls import PLUGIN_COLUMN, bind, load_plugin
+from fineweb_ablate.experiment.calls import PLUGIN_COLUMN
 from fineweb_ablate.experiment.recipe import Decontaminate, Dedup, DomainFilter, Edit, Filter, Rehydrate, Step
 from fineweb_ablate.text import unknown
 
@@ -22,14 +21,14 @@ class FilterRule(Bounds):
     signal: str
     args: Mapping[str, Any] = field(default_factory=dict)
 
-    def step(self, name: str) -> Filter:
+    def step(self, name: str, binding: Binding) -> Filter:
         bounds = _bounds(self)
         if ":" in self.signal:
-            return Filter(name, bind(self.signal, load_plugin(self.signal, False), self.args), PLUGIN_COLUMN, bounds)
+            return Filter(name, binding.call(self.signal, self.args), PLUGIN_COLUMN, bounds)
         if self.signal not in SIGNALS:
             raise UserError(f"{unknown('signal', self.signal, SIGNALS)} Your own is written FILE.py:FUNCTION.")
         if SIGNALS[self.signal] not in EDITS:
-            return Filter(name, bind(SIGNALS[self.signal], None, self.args), self.signal, bounds)
+            return Filter(name, binding.call(SIGNALS[self.signal], self.args), self.signal, bounds)
         if self.args:
             raise UserError(f"{self.signal} takes no args: they belong to the edit {SIGNALS[self.signal]}.")
         return Filter(name, None, self.signal, bounds)
@@ -40,10 +39,10 @@ class EditRule:
     edit: str
     args: Mapping[str, Any] = field(default_factory=dict)
 
-    def step(self, name: str) -> Step:
+    def step(self, name: str, binding: Binding) -> Step:
         if ":" not in self.edit and self.edit not in EDITS:
             raise UserError(f"{unknown('edit', self.edit, EDITS)} Your own is written FILE.py:FUNCTION.")
-        return Edit(name, bind(self.edit, load_plugin(self.edit, True) if ":" in self.edit else None, self.args))
+        return Edit(name, binding.call(self.edit, self.args, is_edit=True))
 
 
 @dataclass(frozen=True)
@@ -51,10 +50,8 @@ class DatatroveRule:
     datatrove: str
     args: Mapping[str, Any] = field(default_factory=dict)
 
-    def step(self, name: str) -> Step:
-        # As a Path, a model or a list that the filter reads gets its content into the key.
-        files = {key: Path(value) for key, value in self.args.items() if isinstance(value, str) and isfile(value)}  # noqa: PTH113
-        return Edit(name, bind("datatrove", None, {"name": self.datatrove, "arguments": {**self.args, **files}}))
+    def step(self, name: str, binding: Binding) -> Step:
+        return Edit(name, binding.datatrove_call(self.datatrove, self.args))
 
 
 @dataclass(frozen=True)
@@ -64,10 +61,10 @@ class DedupRule:
     keep: Literal["survivors", "removed"] = "survivors"
     args: Mapping[str, Any] = field(default_factory=dict)
 
-    def step(self, name: str) -> Step:
+    def step(self, name: str, binding: Binding) -> Step:
         if self.dedup == "lines" and self.keep == "removed":
             raise UserError("keep: removed is for whole documents, not lines.")
-        return Dedup(name, bind(self.dedup, None, self.args), self.scope == "snapshot", self.keep == "removed")
+        return Dedup(name, binding.call(self.dedup, self.args), self.scope == "snapshot", self.keep == "removed")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,7 +79,7 @@ class DecontaminateRule:
     ngram: Annotated[int, Field(ge=1, le=100)] = 13
     max: NonNegativeInt = 0
 
-    def step(self, name: str) -> Step:
+    def step(self, name: str, binding: Binding) -> Step:
         benchmarks = () if self.decontaminate == "eval" else self.decontaminate
         return Decontaminate(name, benchmarks, self.ngram, Bounds(max=self.max))
 
@@ -92,7 +89,7 @@ class RehydrateRule:
     rehydrate: str
     copies: tuple[tuple[PositiveInt, Annotated[int, Field(ge=1, le=100)]], ...]
 
-    def step(self, name: str) -> Step:
+    def step(self, name: str, binding: Binding) -> Step:
         return Rehydrate(name, self.rehydrate, self.copies)
 
 
@@ -152,16 +149,22 @@ class Rules:
         found = ((name, *(layer.get("domains_of") for layer in self.layers[name])) for name in names)
         return [name for own in found for name in own if isinstance(name, str) and name in self.layers]
 
-    def step(self, name: str) -> Step:
+    def step(self, name: str, binding: Binding) -> Step:
         rule = self._rule(name)
         try:
-            return self._domain_filter(name, rule) if isinstance(rule, DomainRule) else rule.step(name)
+            return (
+                self._domain_filter(name, rule, binding) if isinstance(rule, DomainRule) else rule.step(name, binding)
+            )
         except UserError as error:
             raise UserError(f"rules.{name}: {error}") from error
 
-    def _domain_filter(self, name: str, rule: DomainRule) -> Step:
+    def _domain_filter(self, name: str, rule: DomainRule, binding: Binding) -> Step:
         is_rule = self.expand([other := rule.domains_of]) == [other]
-        if not (is_rule and isinstance(inner := self._rule(other), FilterRule) and (passing := inner.step(name)).call):
+        if not (
+            is_rule
+            and isinstance(inner := self._rule(other), FilterRule)
+            and (passing := inner.step(name, binding)).call
+        ):
             raise UserError(f"domains_of must name a filter on a signal, and {other} is not one.")
         self.also_used.add(other)
         return DomainFilter(name, replace(passing, bounds=rule.passing), _bounds(rule))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.config.overrides import overridden_rules
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.config.variants import resolve_experiment
@@ -35,9 +36,11 @@ class SweepPoint(NamedTuple):
         return key_of(self.values | apart | {"experiment": self.values["experiment"] | {"variants": None}})
 
 
-def merge(jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> tuple[Experiment, list[Experiment]]:
+def merge(
+    jobs: Sequence[SweepPoint], files: Mapping[str, Path], binding: Binding
+) -> tuple[Experiment, list[Experiment]]:
     """The whole, and each job's part of it."""
-    own = [_resolve(job, jobs, files) for job in jobs]
+    own = [_resolve(job, jobs, files, binding) for job in jobs]
     swept = [key for key in jobs[0].given if key not in NARROWING and len({job.given[key] for job in jobs}) > 1]
     points = _points(own, [{key: job.given[key] for key in swept} for job in jobs])
     names = [{origin: _name(point) for origin, point in job.items()} for job in points]
@@ -52,11 +55,13 @@ def merge(jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> tuple[Experi
             raise UserError(unknown("baseline", str(baseline), variants))
     recipes, mixtures = dict[str, Recipe](), dict[str, dict[str, float]]()
     references, offsets = dict[str, str](), dict[str, int]()
+    own_references: dict[str, str] = {}
     # A variant that several jobs share takes its reference from the baseline's job.
     for job, new in sorted(zip(own, names, strict=True), key=lambda pair: baseline in pair[1].values()):
         recipes |= {new[name]: recipe for name, recipe in job.recipes.items()}
         mixtures |= {new[name]: {new[n]: w for n, w in shares.items()} for name, shares in job.mixtures.items()}
         references |= {new[name]: new[reference] for name, reference in job.references.items()}
+        own_references |= {new[name]: new[reference] for name, reference in job.own_references.items()}
         offsets |= {new[name]: offset for name, offset in job.seed_offsets.items()}
 
     sweep = {_name(point): point for job in points for point in job.values() if point.values}
@@ -79,6 +84,7 @@ def merge(jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> tuple[Experi
         offsets,
         list(selected) if first.narrowed_to and jobs[0].values["experiment"]["variants"] else [],
         {name: sweep[name] for name in variants if name in sweep},
+        own_references=own_references,
     )
     # A baseline that is not swept has no job of its own.
     unclaimed = [name for name in whole.narrowed_to or variants if name not in selected]
@@ -88,7 +94,7 @@ def merge(jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> tuple[Experi
     ]
 
 
-def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Path]) -> Experiment:
+def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Path], binding: Binding) -> Experiment:
     """Swept seeds become the experiment's. With no experiment, so do the variants and the baseline that are named."""
     settings = dict(job.values["experiment"])
     seeds, named = (list(dict.fromkeys(own.values[key] for own in jobs)) for key in ("seed", "only_variant"))
@@ -98,7 +104,7 @@ def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Pa
     if job.values["rule"] and not known:
         known = ["raw"]
     if settings["candidates"]:
-        return _with_candidates(job, settings, known, files)
+        return _with_candidates(job, settings, known, files, binding)
     if (wanted := settings["baseline"]) is not None and str(wanted) not in known:
         # It may be one swept value of a variant.
         origins = (name for name in known if re.match(rf"{re.escape(name)} \S+=", str(wanted)))
@@ -107,12 +113,12 @@ def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Pa
         settings["baseline"] = settings["baseline"] or (known[0] if len(known) > 1 else None)
         settings["variants"] = dict.fromkeys(filter(None, [settings["baseline"], *known]))
     config = validate(Config, job.values | {"experiment": settings}).annealed()
-    experiment = resolve_experiment(config, files, overridden_rules(job.overrides))
+    experiment = resolve_experiment(config, files, overridden_rules(job.overrides), binding)
     return replace(experiment, name=known[0]) if known and not settings["name"] else experiment
 
 
 def _with_candidates(
-    job: SweepPoint, settings: dict[str, Any], known: list[str], files: Mapping[str, Path]
+    job: SweepPoint, settings: dict[str, Any], known: list[str], files: Mapping[str, Path], binding: Binding
 ) -> Experiment:
     """Each is a rule or a rule set, and makes a variant that adds it to the baseline."""
     if not (baseline := settings["baseline"] or next(iter(known), None)) or not isinstance(
@@ -124,7 +130,7 @@ def _with_candidates(
     only = job.values["only_variant"] if settings["variants"] or settings["baseline"] else None
     settings |= {"baseline": baseline, "variants": (settings["variants"] or {baseline: None}) | added}
     config = validate(Config, job.values | {"experiment": settings, "only_variant": only}).annealed()
-    return resolve_experiment(config, files, overridden_rules(job.overrides))
+    return resolve_experiment(config, files, overridden_rules(job.overrides), binding)
 
 
 def _points(experiments: Sequence[Experiment], values: Sequence[dict[str, str]]) -> list[dict[str, SweptVariant]]:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any
 
-from data_pipeline.sources.files import FILE_NAMES, has_name_of
+from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.config.files import read_variant
 from fineweb_ablate.config.recipes import resolve_recipe
 from fineweb_ablate.config.rules import KINDS, SAME_SIDE
@@ -17,7 +17,7 @@ OWN_FILES_HINT = "Your own recipes in conf/variant/ are read with --config-dir c
 
 
 def resolve_experiment(
-    config: Config, files: Mapping[str, Path], overridden_rules: Collection[list[str]]
+    config: Config, files: Mapping[str, Path], overridden_rules: Collection[list[str]], binding: Binding
 ) -> Experiment:
     variants, only, baseline = config.experiment.variants, config.only_variant, config.experiment.baseline
     variants = {name: variant for name, variant in variants.items() if not variant or variant.enabled}
@@ -36,14 +36,14 @@ def resolve_experiment(
                 raise UserError(f"Variant {mixture} mixes {name}, which is a mixture itself.")
 
     for name in config.corpora:
-        lineages[name] = lineages.get(name) or _corpus(name, variants, files)
+        lineages[name] = lineages.get(name) or _corpus(name, variants, files, binding)
 
     recipes, references, rules_in_use, notes = {}, {}, set(), []
     for name, lineage in lineages.items():
         if name in mixtures:
             continue
         try:
-            recipes[name], used = resolve_recipe(lineage, config)
+            recipes[name], used = resolve_recipe(lineage, config, binding)
         except UserError as error:
             raise UserError(f"Variant {name}: {error}") from error
         rules_in_use |= used
@@ -57,12 +57,16 @@ def resolve_experiment(
     tried = only or (next(iter(variants)) if len(variants) == 1 else None)
     if config.rule and tried in recipes and not recipes[tried].focus:
         lineage = [*lineages[tried], VariantConfig(steps=(config.rule,))]
-        recipes[f"{tried} + {config.rule}"], used = resolve_recipe(lineage, config)
+        recipes[f"{tried} + {config.rule}"], used = resolve_recipe(lineage, config, binding)
         rules_in_use |= used
+    own_references = {}
     for name in variants:
+        own = [variants[name], lineages[name][-2] if _is_file_of_own_name(variants[name], name, files) else None]
+        against = next((v.against for v in own if v and v.against), None)
+        if against in variants and against != name:
+            own_references[name] = against
         if baseline and name != baseline:
-            own = [variants[name], lineages[name][-2] if _is_file_of_own_name(variants[name], name, files) else None]
-            references[name] = next((v.against for v in own if v and v.against), baseline)
+            references[name] = against or baseline
             if references[name] == name or references[name] not in variants:
                 raise UserError(f"Variant {name}: against must name another variant, not {references[name]!r}.")
 
@@ -77,20 +81,29 @@ def resolve_experiment(
         raise UserError("anneal needs a baseline, which is the default data. Name it with baseline=NAME.")
     title = config.experiment.name or next(iter(variants), config.eval.checkpoint or "")
     return Experiment(
-        config, title, list(variants), recipes, mixtures, references, notes, offsets, [only] if only else []
+        config,
+        title,
+        list(variants),
+        recipes,
+        mixtures,
+        references,
+        notes,
+        offsets,
+        [only] if only else [],
+        own_references=own_references,
     )
 
 
-def _corpus(name: str, variants: Mapping[str, VariantConfig | None], files: Mapping[str, Path]) -> list[VariantConfig]:
+def _corpus(
+    name: str, variants: Mapping[str, VariantConfig | None], files: Mapping[str, Path], binding: Binding
+) -> list[VariantConfig]:
     """A recipe on the experiment's source, or else all the documents of a file or a folder."""
     if name in files:
         return _lineage(name, {name: None, **variants}, files)
-    if not (path := Path(name).expanduser()).exists():
+    source_format = binding.corpus_format(name)
+    if source_format is None:
         raise UserError(f"{unknown('corpus', name, [*variants, *files])} It may also be a file or a folder.")
-    names = [path.name] if path.is_file() else [file.name for file in path.rglob("[!.]*")]
-    if len(formats := [kind for kind in FILE_NAMES if any(has_name_of(kind, file) for file in names)]) != 1:
-        raise UserError(f"{name} must hold files of one of these kinds, named so: {', '.join(FILE_NAMES)}.")
-    return [VariantConfig(source={"format": formats[0], "path": name})]
+    return [VariantConfig(source={"format": source_format, "path": name})]
 
 
 def _seed_offsets(lineages: Mapping[str, list[VariantConfig]], seeds: Collection[int]) -> dict[str, int]:

@@ -45,6 +45,8 @@ class Experiment:
     sweep_id: str | None = None
     sweep_position: int = 0
     command_line: CommandLine = field(default_factory=CommandLine)
+    # The references that variants name themselves with `against`, which hold under any baseline.
+    own_references: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_narrowed(self) -> bool:
