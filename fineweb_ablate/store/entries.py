@@ -1,4 +1,11 @@
-"""The keyed store: every result is a folder named for all that can change it."""
+"""One entry of the store: a folder `STAGE/KEY/` with a stage's files and `manifest.json`.
+
+    {"format": 1,
+     "stage": "tokens", "version": 1, "settings": {}, "identity": {}, "inputs": {"texts": "extract/KEY", ...},
+     "counts": {"tokens": 81234}, "seconds": 1.5, "files": {"tokens.bin": 162468, ...}}
+
+The second line is what the key hashes, `counts` is what the stage returned, and `files` has each file's size.
+"""
 
 import json
 import os
@@ -10,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from pydantic_core import to_jsonable_python
 
 from fineweb_ablate.store.files import read_versioned
+from fineweb_ablate.store.keys import as_keyed
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -45,6 +52,7 @@ class Entry:
         return self.store / "failures" / f"{self.stage}-{self.key}.txt"
 
     def manifest(self) -> dict[str, Any] | None:
+        """None if the entry is not stored, or its manifest is damaged."""
         try:
             return read_versioned(self.path / MANIFEST, FORMAT_VERSION)
         except (FileNotFoundError, ValueError):
@@ -57,7 +65,7 @@ class Entry:
         raise FileNotFoundError(f"{self.path} has gone from the store. Run the command again.")
 
     def is_complete(self) -> bool:
-        """False also when a file was deleted or cut short since it was written."""
+        """Whether it is stored, and no file has been deleted or cut short since."""
         manifest = self.manifest()
         return manifest is not None and manifest["files"].items() <= _file_sizes(self.path).items()
 
@@ -91,7 +99,7 @@ class Entry:
                     "seconds": round(time.monotonic() - started, 3),
                     "files": _file_sizes(partial),
                 }
-                (partial / MANIFEST).write_text(json.dumps(manifest, indent=1, default=to_jsonable_python))
+                (partial / MANIFEST).write_text(json.dumps(as_keyed(manifest), indent=1))
                 _flush_to_disk(partial)
                 shutil.rmtree(self.path, ignore_errors=True)
                 self.path.parent.mkdir(exist_ok=True)
@@ -111,7 +119,7 @@ def _file_sizes(folder: Path) -> dict[str, int]:
 
 
 def _flush_to_disk(folder: Path) -> None:
-    """Otherwise a power cut could keep the rename and lose the contents."""
+    """Forces the files onto the disk. Otherwise a power cut could keep the rename and lose the contents."""
     for name in _file_sizes(folder):
         with (folder / name).open("r+b") as file:
             os.fsync(file.fileno())
