@@ -13,12 +13,11 @@ from data_pipeline.operations import SIGNALS
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.calls import Call, bind
+from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
-from fineweb_ablate.stages.formats import VALUES_FILE
-from fineweb_ablate.store.tasks import Counts, Output, Stage
+from fineweb_ablate.stages.measure import MEASURE
 from fineweb_ablate.store.user_files import check_replaceable, write_own
 from fineweb_ablate.workflow.documents import in_parts, sample_documents
 from fineweb_ablate.workflow.order import Pipeline
@@ -26,15 +25,6 @@ from fineweb_ablate.workflow.order import Pipeline
 FEWEST_DOCUMENTS = 40
 STATISTICS_SHOWN = 15
 BASELINE = "unfiltered"
-
-
-def measure(out: Output, texts: Sequence[str], calls: Sequence[Call]) -> Counts:
-    rows = [[value for call in calls for value in call.operation.function(text, **call.arguments)] for text in texts]
-    np.save(out / VALUES_FILE, np.array(rows, float))
-    return {"documents": len(texts)}
-
-
-MEASURE = Stage("measure", 1, measure)
 
 
 def discover(pipeline: Pipeline) -> Outcome:

@@ -7,35 +7,40 @@ from typing import Any
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.graph.benchmarks import corpus_task, index_task, item_tasks
+from fineweb_ablate.graph.runs import eval_model_tasks, eval_run_tasks, train_task
 from fineweb_ablate.graph.sources import Extracts, extract_tasks
+from fineweb_ablate.graph.tokenizer import tokenizer_task
 from fineweb_ablate.graph.variant import VariantGraph
-from fineweb_ablate.inputs.pretrained import Pretrained, find_model
-from fineweb_ablate.stages.contamination import NGRAM, index_task
-from fineweb_ablate.stages.data import MIX
-from fineweb_ablate.stages.evaluate import eval_model_tasks, eval_run_tasks, read_scores
+from fineweb_ablate.inputs.models import Pretrained, find_model
+from fineweb_ablate.stages.evaluate import read_scores
 from fineweb_ablate.stages.formats import ROWS
-from fineweb_ablate.stages.held_out import corpus_task
-from fineweb_ablate.stages.items import item_tasks
-from fineweb_ablate.stages.tokenizer import tokenizer_task
-from fineweb_ablate.stages.train import train_task
+from fineweb_ablate.stages.mix import MIX
+from fineweb_ablate.stages.ngrams import NGRAM
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.tasks import Task
 
 
 class Graph:
-    """Training is keyed on what a stream holds, so its task exists only once that stream is stored."""
+    """Every task of an experiment, built when it is first asked for.
+
+    Training is keyed on what a stream holds, so `train` and `evals` answer only for a run that `has_stream`.
+    """
 
     def __init__(self, experiment: Experiment) -> None:
-        self.experiment, self.config, self.store = experiment, experiment.config, experiment.config.store
+        self.experiment = experiment
+        self.config = experiment.config
+        self.store = experiment.config.store
         self._extracts: dict[tuple[SourceConfig, str], Extracts] = {}
         self._variants: dict[str, VariantGraph] = {}
         self._streams: dict[Run, Task] = {}
 
     def extracts(self, name: str) -> Extracts:
         recipe = self.experiment.recipes[name]
-        if (key := (recipe.source, recipe.extractor)) not in self._extracts:
-            self._extracts[key] = extract_tasks(*key, self.store)
+        key = (recipe.source, recipe.extractor)
+        if key not in self._extracts:
+            self._extracts[key] = extract_tasks(recipe.source, recipe.extractor, self.store)
         return self._extracts[key]
 
     def variant(self, name: str) -> VariantGraph:
@@ -44,7 +49,15 @@ class Graph:
         return self._variants[name]
 
     def variant_on(self, name: str, extracts: Extracts) -> VariantGraph:
-        return VariantGraph(name, self.experiment.recipes[name], extracts, self.tokenizer, self.held_out, self.config)
+        """The recipe's tasks on these extractions, which need not be all of its source's."""
+        return VariantGraph(
+            name=name,
+            recipe=self.experiment.recipes[name],
+            extracts=extracts,
+            tokenizer=self.tokenizer,
+            find_held_out=self.held_out,
+            config=self.config,
+        )
 
     def held_out(self) -> Task | None:
         return self._held_out
@@ -60,7 +73,7 @@ class Graph:
     @cached_property
     def checkpoint(self) -> Pretrained | None:
         name = self.config.eval.checkpoint
-        return find_model("eval.checkpoint", name, self.store) if name else None
+        return find_model("eval.checkpoint", name, self.store, follow_latest=True) if name else None
 
     @cached_property
     def start(self) -> Pretrained | None:
@@ -76,7 +89,10 @@ class Graph:
         return {name: self.entry(task) for name, task in self.items.items()}
 
     def runs(self, variants: list[str], every_seed: bool = False) -> list[Run]:
-        seeds = dict.fromkeys([*(self.config.experiment.seeds if every_seed else ()), *self.experiment.chosen_seeds])
+        """Their runs under the chosen seeds, and with `every_seed` under all of the experiment's as well."""
+        seeds = self.experiment.chosen_seeds
+        if every_seed:
+            seeds = tuple(dict.fromkeys([*self.config.experiment.seeds, *seeds]))
         return [Run(variant, seed) for variant in variants for seed in seeds]
 
     @property
@@ -94,6 +110,7 @@ class Graph:
 
     @property
     def base_runs(self) -> list[Run]:
+        """The run that an annealing starts from, if the experiment trains it."""
         return [BASE] if self.config.anneal.base else []
 
     def contamination(self, recipe: str) -> Task | None:
@@ -105,7 +122,7 @@ class Graph:
 
     @cached_property
     def _scored_ngrams(self) -> Task:
-        return index_task("scored items", (), NGRAM, self.config.eval.limit, self.config)
+        return index_task("scored items", benchmarks=(), ngram=NGRAM, limit=self.config.eval.limit, config=self.config)
 
     @property
     def chosen_runs(self) -> list[Run]:
@@ -120,11 +137,8 @@ class Graph:
         return self._streams[run]
 
     def _stream(self, run: Run) -> Task:
-        # Under the bare seed, a run would read again just what its starting checkpoint was trained on.
-        seed = f"{self.seed(run)} after {key_of(self.start.identity)}" if self.start else str(self.seed(run))
-        seed, parts = (
-            ("base", self.experiment.base_parts) if run == BASE else (seed, self.experiment.parts(run.variant))
-        )
+        parts = self.experiment.base_parts if run == BASE else self.experiment.parts(run.variant)
+        seed = self._stream_seed(run)
         # Overlapping ingredients would draw the same documents under one seed. The largest keeps it, for pairing.
         streams = [
             self.variant(name).stream(f"{seed}.{position}" if position else seed, tokens)
@@ -132,43 +146,68 @@ class Graph:
         ]
         if len(streams) == 1:
             return streams[0]
-        return Task(MIX, f"mix {run}", {"streams": streams, "tokenizer": self.tokenizer})
+        return Task(MIX, f"mix {run}", inputs={"streams": streams, "tokenizer": self.tokenizer})
+
+    def _stream_seed(self, run: Run) -> str:
+        if run == BASE:
+            return "base"
+        if self.start:
+            # Under the bare seed, a run would read again just what its starting checkpoint was trained on.
+            return f"{self.seed(run)} after {key_of(self.start.identity)}"
+        return str(self.seed(run))
 
     def has_stream(self, run: Run) -> bool:
+        """Whether all that decides the key of the run's training is stored."""
         return self.is_stored(self.stream(run), self.tokenizer, *map(self.stream, self.base_runs))
 
     def train(self, run: Run) -> Task:
-        stream, tokenizer = self.entry(self.stream(run)), self.entry(self.tokenizer)
         start = self.train(BASE) if self.base_runs and run != BASE else self.start
-        return train_task(str(run), stream, tokenizer, start, self.settings(run), self.config)
+        return train_task(
+            label=str(run),
+            stream=self.entry(self.stream(run)),
+            tokenizer=self.entry(self.tokenizer),
+            start=start,
+            settings=self.settings(run),
+            config=self.config,
+        )
 
     def settings(self, run: Run) -> dict[str, Any]:
         train = self.config.anneal.base if run == BASE else self.config.scale.train
         return {"model": self.config.scale.model, "train": train, "seed": self.seed(run)}
 
     def evals(self, run: Run) -> dict[int, list[Task]]:
-        train, items, steps = self.train(run), self.item_entries, self.config.scale.train.checkpoint_steps
+        """The tasks that score each of a run's checkpoints, by step."""
+        train = self.train(run)
+        items = self.item_entries
+        steps = self.config.scale.train.checkpoint_steps
         return {step: eval_run_tasks(str(run), train, step, items, self.config) for step in steps}
 
     def all_evals(self, run: Run) -> list[Task]:
         return [task for tasks in self.evals(run).values() for task in tasks]
 
     def first_alike(self, run: Run) -> Run:
-        """Runs on the same tokens are one run, as soon as their streams show it."""
-        known = filter(self.has_stream, self.chosen_runs if self.has_stream(run) else ())
-        return next((other for other in known if self.train(other).key == self.train(run).key), run)
+        """The first chosen run that is the same training as this one, as far as their stored streams show."""
+        if self.has_stream(run):
+            key = self.train(run).key
+            for earlier in self.chosen_runs:
+                if self.has_stream(earlier) and self.train(earlier).key == key:
+                    return earlier
+        return run
 
     def run_key(self, run: Run, stage: str) -> str:
         """Tells a run's training or scoring from any other before its stream is stored."""
         items = [task.key for task in self.items.values()] if stage == "eval" else None
-        base = [self.run_key(own, "train") for own in self.base_runs if run != BASE]
+        base = [self.run_key(base_run, "train") for base_run in self.base_runs if run != BASE]
         return key_of([self.stream(run).key, self.settings(run), items, *base])
 
     def checkpoint_evals(self) -> list[Task]:
         return eval_model_tasks(self.checkpoint, self.item_entries, self.config) if self.checkpoint else []
 
     def goals(self, run: Run, scored: bool) -> list[Task]:
-        """Training follows scoring as a need, so a scored run whose checkpoints were deleted is not trained again."""
+        """The tasks that finish a run.
+
+        Training is wanted only as scoring's input, so a scored run whose checkpoints were deleted is not trained again.
+        """
         return self.all_evals(run) if scored and run != BASE else [self.train(run)]
 
     def scores(self, evals: list[Task]) -> dict[str, Any]:
@@ -181,5 +220,5 @@ class Graph:
         return self.entry(task).path / file
 
     def is_stored(self, *tasks: Task) -> bool:
-        """Whether their counts can be read, even if large files have been deleted since."""
+        """Whether the tasks' counts can be read, even if large files have been deleted since."""
         return all(self.entry(task).manifest() for task in tasks)

@@ -46,11 +46,14 @@ def find_inputs(source: SourceConfig, store: Path) -> Inputs:
 
 
 def _local(paths: list[Path], store: Path) -> list[InputFile]:
-    return list(map(InputFile, file_digests(paths, store), paths, (path.stat().st_size for path in paths)))
+    return [
+        InputFile(identity=digest, location=path, size=path.stat().st_size)
+        for path, digest in zip(paths, file_digests(paths, store), strict=True)
+    ]
 
 
 def _remote(url: str, source_format: str, store: Path) -> list[InputFile]:
-    """Offline, the files are those last seen."""
+    """The files at a URL, each known by its size, date or ETag. Offline, they are those last seen."""
     last_seen = store / ".listings" / f"{key_of([url, source_format])}.json"
     if is_offline() and last_seen.exists():
         versions = json.loads(last_seen.read_bytes())
@@ -58,16 +61,19 @@ def _remote(url: str, source_format: str, store: Path) -> list[InputFile]:
         require_network(f"the list of files at {url}")
         from data_pipeline.sources.remote import find_remote_files
 
-        write_whole(last_seen, json.dumps(versions := find_remote_files(url, source_format)).encode())
-    return [
-        InputFile(key_of([file, version]), file, int(version.get("size") or version.get("content-length") or 0) or None)
-        for file, version in versions.items()
-    ]
+        versions = find_remote_files(url, source_format)
+        write_whole(last_seen, json.dumps(versions).encode())
+    files = []
+    for location, version in versions.items():
+        size = int(version.get("size") or version.get("content-length") or 0)
+        files.append(InputFile(identity=key_of([location, version]), location=location, size=size or None))
+    return files
 
 
 def _from_common_crawl(root: str, source: SourceConfig, store: Path) -> Inputs:
-    """A published file never changes, so its path identifies it on any mirror."""
-    files, listed = [], 0
+    """A seeded sample of each snapshot. A published file never changes, so its path identifies it on any mirror."""
+    files = []
+    listed = 0
     for snapshot in source.snapshots:
         settings = {"root": root, "snapshot": snapshot, "kind": source.kind}
         paths = listed_once(store, list_snapshot, settings, f"the list of files of {snapshot}")
@@ -86,7 +92,9 @@ def _from_hub(path: str, source: SourceConfig, store: Path) -> Inputs:
             store, list_data_set, {"path": path, **settings}, f"the list of files of {path}"
         )
     chosen = sample_files([name.removeprefix(f"{folder}/") for name in listed], source.files, source.sample_seed)
-    files = (
-        _local([folder / name for name in chosen], store) if folder.is_dir() else list(map(InputFile, chosen, chosen))
-    )
+    if folder.is_dir():
+        files = _local([folder / name for name in chosen], store)
+    else:
+        # A listed URL names its commit.
+        files = [InputFile(identity=url, location=url) for url in chosen]
     return Inputs(file_format, files, len(chosen) / len(listed))

@@ -4,22 +4,22 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from data_pipeline.select import Bounds
-from fineweb_ablate.stages.data import SELECT
 from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.stages.mask import MASK
 from fineweb_ablate.store.tasks import Task
 
 
 class Check(NamedTuple):
-    """`name` stays out of the key: a mask records only the position of the check that dropped a document.
+    """One rule's test: it keeps the documents whose `column` of `table` is within `bounds`."""
 
-    `texts` are what the step read.
-    """
-
+    # The rule's. It stays out of the key: a mask records only the position of the check that dropped a document.
     name: str
     table: Task
     column: str
     bounds: Bounds
+    # The version of the texts that the rule read.
     texts: Task
+    # The file in the table's entry.
     file: str = ROWS
 
     @property
@@ -38,13 +38,19 @@ class Segment(NamedTuple):
 
 @dataclass
 class Shard:
+    """A recipe's steps add checks to it, and replace its texts or its documents."""
+
+    # The input file's.
     name: str
     extract: Task
+    # The table with ids and URLs: the extraction, or the latest pool.
     documents: Task
+    # The table with the latest texts, row for row with `documents`.
     texts: Task
     # Those since the last segment was closed.
     checks: list[Check] = field(default_factory=list)
     segments: list[Segment] = field(default_factory=list)
+    # For each signal that an edit stores beside its text, the latest such edit.
     edit_columns: dict[str, Task] = field(default_factory=dict)
 
     @property
@@ -52,22 +58,26 @@ class Shard:
         return self.segments[-1].mask
 
     def check(self, name: str, table: Task, column: str, bounds: Bounds, file: str = ROWS) -> None:
-        self.checks.append(Check(name, table, column, bounds, self.texts, file))
+        self.checks.append(Check(name=name, table=table, column=column, bounds=bounds, texts=self.texts, file=file))
 
     def rewrite(self, name: str, edit: Task) -> None:
+        """Goes on with the edit's texts, and drops the documents that it has emptied."""
         self.check(name, edit, "characters", Bounds(above=0))
         self.texts = edit
 
     def mask(self, label: str, *more: tuple[Task, str, Bounds]) -> Task:
-        """By the open checks, and then by each further table's column."""
-        checks = [*self.checks, *(Check("", *own, self.texts) for own in more)]
+        """The mask of the open checks, followed by one for each (table, column, bounds) of `more`."""
+        checks = list(self.checks)
+        for table, column, bounds in more:
+            checks.append(Check(name="", table=table, column=column, bounds=bounds, texts=self.texts))
         return Task(
-            SELECT,
+            MASK,
             label,
             inputs={"documents": self.documents, "tables": [check.table for check in checks]},
             settings={"checks": [(check.file, check.column, check.bounds) for check in checks]},
         )
 
     def close_segment(self, label: str) -> None:
-        self.segments.append(Segment(self.documents, self.checks, self.mask(label), self.texts))
+        segment = Segment(documents=self.documents, checks=self.checks, mask=self.mask(label), texts=self.texts)
+        self.segments.append(segment)
         self.checks = []

@@ -7,15 +7,31 @@ from data_pipeline.select import KEPT, Bounds
 from fineweb_ablate.experiment.calls import Call, bind
 from fineweb_ablate.experiment.recipe import Decontaminate, Dedup, DomainFilter, Edit, Filter, Recipe, Rehydrate, Step
 from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.graph.benchmarks import index_task
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.graph.sources import Extracts
-from fineweb_ablate.stages import classify, contamination, data, dedup, held_out
+from fineweb_ablate.stages import classify, dedup
+from fineweb_ablate.stages.contamination import CONTAMINATION
+from fineweb_ablate.stages.copies import COPIES
+from fineweb_ablate.stages.devices import data_device_setting
+from fineweb_ablate.stages.domains import DOMAINS
+from fineweb_ablate.stages.edit import EDIT
 from fineweb_ablate.stages.formats import shard_file
+from fineweb_ablate.stages.overlap import LEAKED_SHARE, OVERLAP
+from fineweb_ablate.stages.pool import POOL
+from fineweb_ablate.stages.shared import SHARED
+from fineweb_ablate.stages.signals import SIGNALS
+from fineweb_ablate.stages.stream import STREAM
+from fineweb_ablate.stages.supply import SUPPLY
+from fineweb_ablate.stages.tokens import TOKENS
 from fineweb_ablate.store.tasks import Stage, Task, modified_times
 
 
 class VariantGraph:
-    """`find_held_out` is called only for training, so that `data` and `export` need no such corpus."""
+    """One recipe's tasks, from its shards to the streams of its runs.
+
+    `find_held_out` is called only for training, so that `data` and `export` need no such corpus.
+    """
 
     def __init__(
         self,
@@ -26,10 +42,14 @@ class VariantGraph:
         find_held_out: Callable[[], Task | None],
         config: Config,
     ) -> None:
-        self.name, self.tokenizer, self.find_held_out, self.config = name, tokenizer, find_held_out, config
+        self.name = name
+        self.tokenizer = tokenizer
+        self.find_held_out = find_held_out
+        self.config = config
         self.share_sampled = extracts.share_sampled
-        self.shards = [Shard(file, task, task, task) for file, task in extracts.tasks]
+        self.shards = [Shard(name=file, extract=task, documents=task, texts=task) for file, task in extracts.tasks]
         self.rehydration: Rehydrate | None = None
+        # The index that each such step looks for.
         self.decontaminations: dict[Decontaminate, Task] = {}
         for position, step in enumerate(recipe.steps, 1):
             self._add(step)
@@ -39,10 +59,11 @@ class VariantGraph:
             shard.close_segment(self.label("select", shard))
         self.tokens = [self.tokens_of(shard, shard.texts, tokenizer) for shard in self.shards]
         masks = [shard.final_mask for shard in self.shards]
-        self.supply = Task(data.SUPPLY, f"supply {name}", {"masks": masks, "shards": self.tokens})
+        self.supply = Task(SUPPLY, f"supply {name}", inputs={"masks": masks, "shards": self.tokens})
 
     @property
     def funnel_tasks(self) -> list[Task]:
+        """All that it takes to count what each rule drops."""
         masks = [segment.mask for shard in self.shards for segment in shard.segments]
         return [*(shard.extract for shard in self.shards), *masks, self.supply]
 
@@ -54,11 +75,14 @@ class VariantGraph:
     @property
     def check_tasks(self) -> list[Task]:
         """All that it takes to tell why each document is kept or dropped."""
-        segments = (segment for shard in self.shards for segment in shard.segments)
-        return [task for own in segments for task in (own.documents, own.mask, *(check.table for check in own.checks))]
+        tasks = []
+        for shard in self.shards:
+            for segment in shard.segments:
+                tasks += [segment.documents, segment.mask, *(check.table for check in segment.checks)]
+        return tasks
 
     def tokens_of(self, shard: Shard, texts: Task, tokenizer: Task, what: str = "tokens") -> Task:
-        return Task(data.TOKENS, self.label(what, shard), {"texts": texts, "tokenizer": tokenizer})
+        return Task(TOKENS, self.label(what, shard), inputs={"texts": texts, "tokenizer": tokenizer})
 
     @cached_property
     def training_supply(self) -> Task:
@@ -66,42 +90,45 @@ class VariantGraph:
         if not (self.find_held_out() or self.rehydration):
             return self.supply
         masks = [self.with_copies(shard, self._without_held_out(shard)) for shard in self.shards]
-        return Task(data.SUPPLY, f"supply {self.name} for training", {**self.supply.inputs, "masks": masks})
+        return Task(SUPPLY, f"supply {self.name} for training", inputs={**self.supply.inputs, "masks": masks})
 
     def with_copies(self, shard: Shard, mask: Task) -> Task:
-        if not (step := self.rehydration):
+        """The mask, with how often to sample each document if the recipe rehydrates."""
+        step = self.rehydration
+        if not step:
             return mask
         (check,) = (check for check in shard.segments[-1].checks if check.name == step.dedup)
         settings = {"file": check.file, "copies": step.copies}
         label = self.label("copies" if mask is shard.final_mask else "copies for training", shard)
-        return Task(data.COPIES, label, {"mask": mask, "clusters": check.table}, settings)
+        return Task(COPIES, label, inputs={"mask": mask, "clusters": check.table}, settings=settings)
 
     def stream(self, seed: str, tokens: int) -> Task:
         documents = [shard.documents for shard in self.shards]
         return Task(
-            data.STREAM,
+            STREAM,
             f"stream {self.name} seed {seed}",
-            {"documents": documents, **self.training_supply.inputs, "tokenizer": self.tokenizer},
+            inputs={"documents": documents, **self.training_supply.inputs, "tokenizer": self.tokenizer},
             # The last input token needs a target after it.
-            {"seed": seed, "length": tokens + 1},
+            settings={"seed": seed, "length": tokens + 1},
         )
 
     def contamination(self, index: Task) -> Task:
         shared = [self._shared("scored items", shard, index) for shard in self.shards]
         inputs = {**self.supply.inputs, "shared": shared, "index": index}
-        return Task(contamination.SUMMARY, f"contamination {self.name}", inputs)
+        return Task(CONTAMINATION, f"contamination {self.name}", inputs)
 
     def label(self, what: str, shard: Shard) -> str:
         return f"{what} {shard.name} for {self.name}"
 
     def _without_held_out(self, shard: Shard) -> Task:
-        if not (corpus := self.find_held_out()):
+        corpus = self.find_held_out()
+        if not corpus:
             return shard.final_mask
-        overlap = Task(held_out.OVERLAP, self.label("overlap", shard), {"texts": shard.texts, "corpus": corpus})
+        overlap = Task(OVERLAP, self.label("overlap", shard), inputs={"texts": shard.texts, "corpus": corpus})
         return shard.mask(
             self.label("select without held-out text", shard),
             (shard.final_mask, "dropped_by", Bounds(max=KEPT)),
-            (overlap, "overlap", Bounds(below=held_out.LEAKED_SHARE)),
+            (overlap, "overlap", Bounds(below=LEAKED_SHARE)),
         )
 
     def _add(self, step: Step) -> None:
@@ -110,7 +137,7 @@ class VariantGraph:
                 for shard, table in zip(self.shards, self._signals(step), strict=True):
                     shard.check(step.name, table, step.column, step.bounds)
             case Edit():
-                for shard, edit in zip(self.shards, self.apply(data.EDIT, step.call), strict=True):
+                for shard, edit in zip(self.shards, self.apply(EDIT, step.call), strict=True):
                     shard.rewrite(step.name, edit)
                     shard.edit_columns |= dict.fromkeys(step.call.operation.columns, edit)
             case Dedup():
@@ -118,7 +145,7 @@ class VariantGraph:
             case DomainFilter():
                 self._add_domain_filter(step)
             case Decontaminate():
-                index = contamination.index_task(step.name, step.benchmarks, step.ngram, None, self.config)
+                index = index_task(step.name, step.benchmarks, step.ngram, limit=None, config=self.config)
                 self.decontaminations[step] = index
                 for shard in self.shards:
                     shard.check(step.name, self._shared(step.name, shard, index), "shared_ngrams", step.bounds)
@@ -126,73 +153,91 @@ class VariantGraph:
                 self.rehydration = step
 
     def _signals(self, step: Filter) -> list[Task]:
+        """For each shard, the table with the filter's column."""
         if not step.call:
             return [shard.edit_columns[step.column] for shard in self.shards]
         if step.call.name == "classifier":
             stage = classify.stage_for(step.call.arguments["model"])
-            return self.apply(stage, step.call, device=classify.device_setting(self.config))
-        return self.apply(data.SIGNALS, step.call)
+            return self.apply(stage, step.call, device=data_device_setting(self.config.executor))
+        return self.apply(SIGNALS, step.call)
 
     def _shared(self, what: str, shard: Shard, index: Task) -> Task:
-        inputs, settings = {"texts": shard.texts, "index": index}, {"ngram": index.settings["ngram"]}
-        return Task(contamination.SHARED, self.label(f"shared {what}", shard), inputs, settings)
+        return Task(
+            SHARED,
+            self.label(f"shared {what}", shard),
+            inputs={"texts": shard.texts, "index": index},
+            settings={"ngram": index.settings["ngram"]},
+        )
 
     def _add_domain_filter(self, step: DomainFilter) -> None:
         passing = step.passing
         inputs = {
-            "domains": self.apply(data.SIGNALS, bind("domain", None, {})),
+            "domains": self.apply(SIGNALS, bind("domain", None, {})),
             "masks": [shard.mask(self.label(f"select before {step.name}", shard)) for shard in self.shards],
             "passing": [
                 shard.mask(self.label(f"select passing {step.name}", shard), (table, passing.column, passing.bounds))
                 for shard, table in zip(self.shards, self._signals(passing), strict=True)
             ],
         }
-        shares = Task(data.DOMAINS, f"domains {step.name} for {self.name}", inputs)
+        shares = Task(DOMAINS, f"domains {step.name} for {self.name}", inputs)
         for index, shard in enumerate(self.shards):
             shard.check(step.name, shares, "domain_share", step.bounds, shard_file(index))
 
     def _add_dedup(self, step: Dedup) -> None:
-        sorted_keys = []
-        for shard, keys in zip(self.shards, self.apply(data.SIGNALS, step.call), strict=True):
-            mask = shard.mask(self.label(f"select before {step.name}", shard))
-            inputs = {"documents": shard.documents, "keys": keys, "mask": mask}
-            label = self.label(f"sort {step.name}", shard)
-            sorted_keys.append(Task(dedup.SORT, label, inputs, {"per_snapshot": step.per_snapshot}))
-        parts = dedup.count_ranges(len(self.shards))
-        ranges = [
-            Task(
-                dedup.MATCH,
-                f"match {step.name} range {part + 1} for {self.name}",
-                {"shards": sorted_keys},
-                {"part": part, "parts": parts},
-            )
-            for part in range(parts)
-        ]
+        ranges = self._matches(step)
         if step.call.name == "lines":
             for index, shard in enumerate(self.shards):
-                label = self.label(f"dedup_lines {step.name}", shard)
-                settings = {"shard": index, "span": step.call.arguments["span"]}
-                shard.rewrite(
-                    step.name, Task(dedup.REMOVE_LINES, label, {"texts": shard.texts, "ranges": ranges}, settings)
+                edit = Task(
+                    dedup.REMOVE_LINES,
+                    self.label(f"dedup_lines {step.name}", shard),
+                    inputs={"texts": shard.texts, "ranges": ranges},
+                    settings={"shard": index, "span": step.call.arguments["span"]},
                 )
+                shard.rewrite(step.name, edit)
             return
-        documents = [shard.documents for shard in self.shards]
-        clusters = Task(dedup.CLUSTER, f"dedup {step.name} for {self.name}", {"documents": documents, "ranges": ranges})
+        inputs = {"documents": [shard.documents for shard in self.shards], "ranges": ranges}
+        clusters = Task(dedup.CLUSTER, f"dedup {step.name} for {self.name}", inputs=inputs)
         bounds = Bounds(min=1) if step.keeps_removed else Bounds(max=0)
         for index, shard in enumerate(self.shards):
             shard.check(step.name, clusters, "duplicate", bounds, shard_file(index))
 
+    def _matches(self, step: Dedup) -> list[Task]:
+        """For each range of a dedup's keys, the task that finds the equal ones among all shards' survivors."""
+        sorted_keys = []
+        for shard, keys in zip(self.shards, self.apply(SIGNALS, step.call), strict=True):
+            mask = shard.mask(self.label(f"select before {step.name}", shard))
+            sort = Task(
+                dedup.SORT,
+                self.label(f"sort {step.name}", shard),
+                inputs={"documents": shard.documents, "keys": keys, "mask": mask},
+                settings={"per_snapshot": step.per_snapshot},
+            )
+            sorted_keys.append(sort)
+        parts = dedup.count_ranges(len(self.shards))
+        return [
+            Task(
+                dedup.MATCH,
+                f"match {step.name} range {part + 1} for {self.name}",
+                inputs={"shards": sorted_keys},
+                settings={"part": part, "parts": parts},
+            )
+            for part in range(parts)
+        ]
+
     def apply(self, stage: Stage, call: Call, shards: list[Shard] | None = None, **context: str) -> list[Task]:
-        """A call sees every document of the shard, dropped or not, so that all masks share its output."""
-        identity, reads_text = call.identity(self.config.store), "text" in call.operation.reads
-        shared, files = {"call": call.pinned(self.config.store), **context}, modified_times(call.files)
+        """For each shard, the task that runs a call. It sees dropped documents too, so all masks share its output."""
+        identity = call.identity(self.config.store)
+        full_context = {"call": call.pinned(self.config.store), **context}
+        files = modified_times(call.files)
+        # A call that reads only the URL or the id is the same after any edit.
+        reads_text = "text" in call.operation.reads
         return [
             Task(
                 stage,
                 self.label(f"{stage.name} {call.name}", shard),
                 inputs={"documents": shard.documents, "texts": shard.texts if reads_text else shard.documents},
                 identity=identity,
-                context=shared,
+                context=full_context,
                 files=files,
             )
             for shard in shards or self.shards
@@ -203,4 +248,4 @@ class VariantGraph:
             suffix = f" {len(shard.segments) + 1}" if shard.segments else ""
             shard.close_segment(self.label(f"select pool{suffix}", shard))
             inputs = {"documents": shard.documents, "texts": shard.texts, "mask": shard.final_mask}
-            shard.documents = shard.texts = Task(data.POOL, self.label(f"pool{suffix}", shard), inputs)
+            shard.documents = shard.texts = Task(POOL, self.label(f"pool{suffix}", shard), inputs)

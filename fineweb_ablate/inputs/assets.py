@@ -16,8 +16,8 @@ from platformdirs import user_cache_path
 
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import StageFailed
-from fineweb_ablate.inputs.digests import sha256
 from fineweb_ablate.inputs.network import require_network
+from fineweb_ablate.store.files import sha256
 
 FASTTEXT_MODELS = "https://dl.fbaipublicfiles.com/fasttext/supervised-models"
 
@@ -101,7 +101,8 @@ def cache_folder() -> Path:
 @cache
 def fetch(name: str) -> Path:
     """The verified file. One that is missing or damaged is fetched."""
-    asset, path = ASSETS[name], cache_folder() / name
+    asset = ASSETS[name]
+    path = cache_folder() / name
     if _is_intact(path, asset):
         return path
     with FileLock(path.with_name(f"{name}.lock")):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from data_pipeline.dedup import clusters, lines, matches
 from fineweb_ablate.stages.formats import ROWS, shard_file
-from fineweb_ablate.store.tasks import Counts, Output, Stage
+from fineweb_ablate.store.tasks import Cost, Counts, Output, Stage
 
 # Every range reads from every shard, so there are far fewer ranges than shards.
 SHARDS_PER_RANGE = 8
@@ -34,7 +34,7 @@ def remove_lines(out: Output, texts: Path, ranges: list[Path], shard: int, span:
     return {"lines_removed": lines.remove_matched_lines(texts / ROWS, shard, ranges, span, out / ROWS)}
 
 
-SORT = Stage("sort", 1, sort_keys)
-MATCH = Stage("match", 1, match)
-CLUSTER = Stage("dedup", 1, cluster)
-REMOVE_LINES = Stage("dedup_lines", 1, remove_lines)
+SORT = Stage("sort", version=1, function=sort_keys)
+MATCH = Stage("match", version=1, function=match)
+CLUSTER = Stage("dedup", version=1, function=cluster)
+REMOVE_LINES = Stage("dedup_lines", version=1, function=remove_lines, cost_per_page=Cost(seconds=0.22e-3, bytes=3362))

@@ -1,5 +1,6 @@
 """Where models run."""
 
+import os
 from functools import cache
 from importlib.util import find_spec
 from shutil import which
@@ -9,6 +10,8 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.executor import ExecutorConfig
 
 FIRST_CAPABILITY_WITH_FP8 = (8, 9)
+# An executor numbers its workers on a node 0, 1, ...
+WORKER_NUMBER_VARIABLE = "FINEWEB_ABLATE_WORKER_NUMBER"
 
 
 @cache
@@ -22,8 +25,23 @@ def choose_device(setting: str) -> Literal["cpu", "cuda"]:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
 
+def worker_device(setting: str) -> str:
+    """The device for a model in this worker. Workers take the GPUs in turn."""
+    if choose_device(setting) == "cpu":
+        return "cpu"
+    import torch
+
+    number = int(os.environ.get(WORKER_NUMBER_VARIABLE) or 0)
+    return f"cuda:{number % torch.cuda.device_count()}"
+
+
+def data_device_setting(executor: ExecutorConfig) -> str:
+    """The setting for a data stage. It never insists on a GPU, since training may run on other nodes."""
+    return "cpu" if executor.device == "cpu" else "auto"
+
+
 def check_devices(executor: ExecutorConfig, precision: str) -> None:
-    """Loads torch only where the settings ask for a GPU."""
+    """Refuses to train where this machine cannot. Loads torch only if the settings ask for a GPU."""
     if executor.nodes > 1 and not which(executor.launcher[0]):
         raise UserError(f"executor.nodes needs executor.launcher, and there is no command {executor.launcher[0]}.")
     if precision == "fp8" and not find_spec("torchao"):

@@ -1,24 +1,18 @@
-"""The stages that gather the held-out corpus, and find the documents that hold some of it."""
+"""The stage that gathers the held-out corpus, as a JSON list of its passages in `texts.json`."""
 
 import json
-from functools import lru_cache
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from data_pipeline.overlap import WINDOW_BYTES, Passages, window_hashes
-from data_pipeline.tables import iter_column, write_columns
+from data_pipeline.overlap import WINDOW_BYTES, window_hashes
+from data_pipeline.tables import iter_column
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.source import SourceConfig
-from fineweb_ablate.graph.sources import extract_tasks
-from fineweb_ablate.inputs.assets import ASSETS, fetch
+from fineweb_ablate.inputs.assets import fetch
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.entries import MANIFEST
-from fineweb_ablate.store.tasks import Counts, Output, Stage, Task
+from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 TEXTS_FILE = "texts.json"
-# A document with this share of a passage is kept out of training.
-LEAKED_SHARE = 0.2
 MOST_BYTES = 10**7
 
 
@@ -41,7 +35,7 @@ def from_files(out: Output, documents: list[Path]) -> Counts:
 
 
 def _write(out: Output, texts: list[str]) -> Counts:
-    _check_size(sum(len(text.encode()) for text in texts))
+    check_size(sum(len(text.encode()) for text in texts))
     # A shorter text could not be told in the training data.
     usable = [text for text in dict.fromkeys(texts) if len(window_hashes(text))]
     if not usable:
@@ -50,35 +44,10 @@ def _write(out: Output, texts: list[str]) -> Counts:
     return {"passages": len(usable), "left_out": len(texts) - len(usable)}
 
 
-def _check_size(size: int) -> None:
+def check_size(size: int) -> None:
     if size > MOST_BYTES:
         raise UserError(f"eval.held_out holds {size:,} bytes, and the limit is {MOST_BYTES:,}. Give a sample of it.")
 
 
-def overlap(out: Output, texts: Path, corpus: Path) -> Counts:
-    shares = np.fromiter(map(_passages(corpus).largest_share_in, iter_column(texts / ROWS, "text")), float)
-    write_columns(out / ROWS, overlap=shares)
-    return {"documents": len(shares)}
-
-
-@lru_cache(1)
-def _passages(corpus: Path) -> Passages:
-    return Passages(read_texts(corpus))
-
-
-PACKAGED = Stage("held_out", 2, packaged)
-FROM_FILES = Stage("held_out", PACKAGED.version, from_files)
-OVERLAP = Stage("overlap", 2, overlap)
-
-
-def corpus_task(setting: str | None, store: Path) -> Task | None:
-    if setting is None:
-        return None
-    if setting == "packaged":
-        return Task(PACKAGED, "held_out corpus", identity={"prose": ASSETS["olmo-eval.zip"].sha256})
-    if not (path := Path(setting).expanduser()).is_file():
-        raise UserError(f"eval.held_out must be packaged, null, or a JSONL or Parquet file. There is no file {path}.")
-    _check_size(path.stat().st_size)
-    source = SourceConfig("parquet" if path.suffix.lower() == ".parquet" else "jsonl", path=setting)
-    extracts = extract_tasks(source, "", store).tasks
-    return Task(FROM_FILES, "held_out corpus", {"documents": [task for _, task in extracts]})
+PACKAGED = Stage("held_out", version=2, function=packaged)
+FROM_FILES = replace(PACKAGED, function=from_files)

@@ -32,8 +32,8 @@ def run_rank(run: RunConfig, progress_file: Path, signals: set[int], under_torch
         train(run, world, signals, report_progress, notify)
 
 
-def _follow_launcher() -> None:
-    """Standard input reaches every node. Its bytes are signals, and its end means that the command has died."""
+def _follow_command() -> None:
+    """Takes signals from standard input, which reaches every node. Its end means that the command has died."""
     while received := os.read(sys.stdin.fileno(), 1):
         signal.raise_signal(received[0])
     os.write(sys.stderr.fileno(), b"Standard input was closed: the command died, or the launcher did not pass it on.\n")
@@ -43,7 +43,7 @@ def _follow_launcher() -> None:
 def main(folder: Path, progress_file: Path) -> None:
     signals: set[int] = set()
     with on_signals(signals.add):
-        threading.Thread(target=_follow_launcher, daemon=True).start()
+        threading.Thread(target=_follow_command, daemon=True).start()
         try:
             run = TypeAdapter(RunConfig).validate_json((folder / RUN_FILE).read_bytes())
             run_rank(run, progress_file, signals, under_torchrun=True)

@@ -10,10 +10,9 @@ from fineweb_ablate.store.tasks import Stage
 
 @cache
 def all_stages() -> list[Stage]:
-    """Stages that fill the same kind of entry in different ways share a name."""
-    modules = [
-        import_module(f"{__package__}.{module.name}") for module in pkgutil.iter_modules([str(Path(__file__).parent)])
-    ]
-    return list(
-        dict.fromkeys(value for module in modules for value in vars(module).values() if isinstance(value, Stage))
-    )
+    """Each stage once. Those that fill the same kind of entry in different ways share a name."""
+    stages: list[Stage] = []
+    for file in pkgutil.iter_modules([str(Path(__file__).parent)]):
+        module = import_module(f"{__package__}.{file.name}")
+        stages += [value for value in vars(module).values() if isinstance(value, Stage)]
+    return list(dict.fromkeys(stages))

@@ -22,7 +22,8 @@ SECONDS_TO_SAVE = 600
 LOG_LINES_SHOWN = 12
 
 
-def launch(run: RunConfig, executor: ExecutorConfig, out: Output) -> None:
+def run_ranks(run: RunConfig, executor: ExecutorConfig, out: Output) -> None:
+    """Trains to the end, or raises what stopped the ranks."""
     if executor.nodes == 1:
         os.environ["GLOO_SOCKET_IFNAME"] = socket.if_indextoname(1)
     if executor.gpus == 1:
@@ -31,15 +32,21 @@ def launch(run: RunConfig, executor: ExecutorConfig, out: Output) -> None:
         return
     folder = run.resume_folder.parent
     (folder / rank.RUN_FILE).write_bytes(TypeAdapter(RunConfig).dump_json(run))
-    (error_file := folder / rank.ERROR_FILE).unlink(missing_ok=True)
-    (diverged_file := folder / rank.DIVERGED_FILE).unlink(missing_ok=True)
-    if _torchrun(["--module", rank.__name__, str(folder), str(out.progress_file)], executor, folder, out.signals):
-        if diverged_file.exists():
-            raise Diverged(diverged_file.read_text())
-        raise StageFailed((error_file.exists() and error_file.read_text()) or _describe(folder / "torchrun.log"))
+    error_file = folder / rank.ERROR_FILE
+    diverged_file = folder / rank.DIVERGED_FILE
+    error_file.unlink(missing_ok=True)
+    diverged_file.unlink(missing_ok=True)
+    program = ["--module", rank.__name__, str(folder), str(out.progress_file)]
+    if _torchrun(program, executor, folder, out.signals) == 0:
+        return
+    if diverged_file.exists():
+        raise Diverged(diverged_file.read_text())
+    message = error_file.read_text() if error_file.exists() else ""
+    raise StageFailed(message or _describe(folder / "torchrun.log"))
 
 
 def _torchrun(program: list[str], executor: ExecutorConfig, folder: Path, signals: set[int]) -> int:
+    """Runs `program` on every rank, passes signals on to it, and returns torchrun's exit status."""
     from torch.distributed import TCPStore
 
     is_local = executor.nodes == 1
@@ -49,29 +56,39 @@ def _torchrun(program: list[str], executor: ExecutorConfig, folder: Path, signal
     port = listener.getsockname()[1]
     rendezvous = TCPStore(LOOPBACK, port, is_master=True, wait_for_workers=False, master_listen_fd=listener.detach())
     command = [
-        *(() if is_local else executor.launcher),
-        *(sys.executable, "-m", "torch.distributed.run", "--max-restarts=0"),
-        *(f"--nnodes={executor.nodes}", f"--nproc-per-node={executor.gpus // executor.nodes}"),
-        *("--rdzv-backend=c10d", f"--rdzv-endpoint={address}:{rendezvous.port}", "--rdzv-conf=is_host=0"),
-        *([f"--local-addr={LOOPBACK}"] if address == LOOPBACK else []),
-        *program,
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        "--max-restarts=0",
+        f"--nnodes={executor.nodes}",
+        f"--nproc-per-node={executor.gpus // executor.nodes}",
+        "--rdzv-backend=c10d",
+        f"--rdzv-endpoint={address}:{rendezvous.port}",
+        "--rdzv-conf=is_host=0",
     ]
+    if address == LOOPBACK:
+        command.append(f"--local-addr={LOOPBACK}")
+    command += program
+    if not is_local:
+        command = [*executor.launcher, *command]
     environment = {"TORCH_ELASTIC_SHUTDOWN_TIMEOUT": str(SECONDS_TO_SAVE), **os.environ}
     with (
         (folder / "torchrun.log").open("w") as log,
         # In its own session, Ctrl-C does not reach it, and so the ranks live to save.
-        subprocess.Popen(command, 0, stdin=subprocess.PIPE, stderr=log, env=environment, start_new_session=True) as run,
+        subprocess.Popen(
+            command, bufsize=0, stdin=subprocess.PIPE, stderr=log, env=environment, start_new_session=True
+        ) as process,
     ):
 
         def forward(number: int) -> None:
             signals.add(number)
             with suppress(BrokenPipeError):
-                run.stdin.write(bytes([number]))  # type: ignore[union-attr]
+                process.stdin.write(bytes([number]))  # type: ignore[union-attr]
 
         with on_signals(forward):
             for number in tuple(signals):
                 forward(number)
-            return run.wait()
+            return process.wait()
 
 
 def _describe(log: Path) -> str:

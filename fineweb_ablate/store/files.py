@@ -1,8 +1,12 @@
 """Reading and writing the small files that lie beside the entries."""
 
+import errno
+import hashlib
 import json
 import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +14,7 @@ from fineweb_ablate.errors import UserError
 
 
 def read_versioned(file: Path, newest: int) -> dict[str, Any]:
+    """Reads a JSON file that has a `format`, and refuses one from a later release."""
     stored = json.loads(file.read_bytes())
     if stored["format"] > newest:
         raise UserError(f"{file} has format {stored['format']}, from a newer fineweb-ablate. Upgrade.")
@@ -17,7 +22,7 @@ def read_versioned(file: Path, newest: int) -> dict[str, Any]:
 
 
 def write_whole(file: Path, content: bytes) -> Path:
-    """Readers see the old content or the new, even after a kill or on a full disk."""
+    """Writes a file in one step: readers see the old content or the new, even after a kill or on a full disk."""
     file.parent.mkdir(parents=True, exist_ok=True)
     partial = file.with_name(f"{file.name}.{secrets.token_hex(4)}.partial")
     try:
@@ -28,3 +33,18 @@ def write_whole(file: Path, content: bytes) -> Path:
         return partial.replace(file)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+@contextmanager
+def unless_read_only() -> Iterator[None]:
+    """Gives up the block's writing on a store that may only be read, such as a colleague's or an archived one."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
+            raise

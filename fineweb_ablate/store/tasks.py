@@ -5,12 +5,13 @@ from dataclasses import dataclass, field
 from functools import cache, cached_property
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.keys import key_of
 
+# What a stage's function returns, for its manifest: small facts that can be read without the entry's files.
 Counts = dict[str, Any]
 
 
@@ -30,32 +31,56 @@ class Output:
         return self.folder / name
 
 
+class Cost(NamedTuple):
+    """CPU time and disk space."""
+
+    seconds: float
+    bytes: float
+
+
+FREE = Cost(0, 0)
+
+
 @dataclass(frozen=True)
 class Stage:
-    """`function(out, **inputs, **settings, **context)` fills an entry. Raise `version` when its output changes."""
+    """One kind of work. Stages that fill the same kind of entry in different ways share a name and a version."""
 
+    # The folder of its entries in the store.
     name: str
+    # Raise it when the output changes, so that older entries are not reused.
     version: int
+    # `function(out, **inputs, **settings, **context)` fills an entry.
     function: Callable[..., Counts]
+    # Whether it runs on a GPU where there is one.
     uses_accelerator: bool = False
+    # Whether its files outlive a failure, so that it can go on from there.
     resumable: bool = False
+    # Whether its tasks are small and can fail cheaply, and so are made before any data.
+    runs_first: bool = False
+    # What `plan` expects of one page, as docs/results.md measures it. A stage that takes under 2% is left free.
+    cost_per_page: Cost = FREE
+    # In place of that, for a task with this extractor or function.
+    cost_by_method: Mapping[str, Cost] = field(default_factory=dict, compare=False)
+    # The tokens that a task writes, for a stage whose size follows the run's budget and not the pages.
+    tokens_written: Callable[["Task"], int] | None = None
 
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """The key covers `settings`, `identity` and the keys of `inputs`.
-
-    `identity` is not passed to the function: it holds digests and library versions. `context` is not in the
-    key: it holds what cannot change the result, such as the path of a file whose digest is in `identity`.
-    `files` has the time at which each such file was last modified, to tell if it changes before it is read.
-    """
+    """One entry to fill. Its key covers the stage's name and version, `inputs`, `settings` and `identity`."""
 
     stage: Stage
+    # What users see. It is not in the key, and so tells that a task with a new key takes an older one's place.
     label: str
+    # The tasks that it reads. The function gets their entries' folders.
     inputs: Mapping[str, "Task | Sequence[Task]"] = field(default_factory=dict)
+    # In the key, and passed to the function.
     settings: Mapping[str, Any] = field(default_factory=dict)
+    # Only in the key: digests, and the versions of libraries.
     identity: Mapping[str, Any] = field(default_factory=dict)
+    # Only passed to the function: what cannot change the result, such as the path of a file whose digest is keyed.
     context: Mapping[str, Any] = field(default_factory=dict)
+    # When each such file was last modified, to tell if it changes before it is read.
     files: Mapping[Path, int] = field(default_factory=dict)
 
     @cached_property
@@ -86,7 +111,14 @@ class Task:
     def assignment(self, store: Path) -> "Assignment":
         paths = self._map_inputs(lambda task: task.entry(store).path)
         arguments = {**paths, **self.settings, **self.context}
-        return Assignment(self.label, self.entry(store), self.stage, self.description, arguments, self.files)
+        return Assignment(
+            label=self.label,
+            entry=self.entry(store),
+            stage=self.stage,
+            description=self.description,
+            arguments=arguments,
+            files=self.files,
+        )
 
     def _map_inputs(self, convert: Callable[["Task"], Any]) -> dict[str, Any]:
         return {
@@ -107,13 +139,14 @@ class Assignment:
     files: Mapping[Path, int]
 
     def check_unchanged(self) -> None:
-        """A job may wait for days, or run on another machine. Its result must still be the one that its key names."""
+        """Refuses to work on other files or libraries than the key names. A task may wait for days, or move away."""
         for file, modified in self.files.items():
             if file.stat().st_mtime_ns != modified:
                 raise UserError(f"{file} has changed since the command began. Run it again.")
         for name, wanted in self.description["identity"].get("libraries", {}).items():
-            if (found := library_versions(name)[name]) != wanted:
-                raise UserError(f"The command began with {name} {wanted}, and this worker has {found}.")
+            installed = library_versions(name)[name]
+            if installed != wanted:
+                raise UserError(f"The command began with {name} {wanted}, and this worker has {installed}.")
 
 
 def walk(targets: Iterable[Task]) -> Iterator[Task]:

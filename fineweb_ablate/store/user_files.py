@@ -1,24 +1,269 @@
-"""Files that a command writes into the user's folders. One that the user wrote or has edited is never replaced."""
+"""What commands write outside the store. A command replaces only what a command wrote and nobody has edited since.
 
-from pathlib import Path
+It tells by a receipt, made when the file was written. A single file's receipt is the empty file
+`store/.written/SHA256`:
 
-from fineweb_ablate.errors import UserError
-from fineweb_ablate.inputs.digests import sha256
-from fineweb_ablate.store.files import write_whole
+    check_replaceable(out, store)       # before the slow work
+    write_own(out, text, store)
+
+A folder keeps its receipts in a marker file, so that they go wherever it is copied, also behind an fsspec URL:
+
+    {"format": 1, "written": {"README.md": [{"size": 812, "sha256": "..."}]}, ...the command's summary}
+
+    with user_folder("s3://lab/clean") as folder:
+        folder.begin()
+        with folder.open("part-00000.parquet") as part: ...
+        folder.write_text("README.md", card)
+        folder.finish(documents=2000)
+
+A name has two receipts while its file is being replaced. A text that the user has edited stays, and the new one is put
+beside it as NAME.new.SUFFIX. Older markers have no `written`: an export's has the hashes of its `cards`, and a
+student's the names of its `files`.
+"""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO
+
+from filelock import FileLock
+
+from fineweb_ablate.errors import USER_ERRORS, StageFailed, UserError
+from fineweb_ablate.store.files import sha256, write_whole
+from fineweb_ablate.store.keys import key_of
+
+FORMAT_VERSION = 1
+# Readers of data sets pass over names that start with a dot.
+MARKER = ".fineweb-ablate.json"
+EXPORT_PART = r"part-\d+\.(parquet|ds|ds\.index|ds\.metadata)"
+EXPORT_CARD = "README.md"
+# A larger remote file is known by its size alone, since hashing it would download it.
+MOST_REMOTE_BYTES_HASHED = 2**20
+
+# A file's size and SHA-256, as far as they are known. An empty receipt fits any content.
+Receipt = dict[str, Any]
 
 
 def check_replaceable(file: Path, store: Path) -> Path:
+    """Refuses a file that is the user's. Returns its absolute path."""
     file = file.expanduser().absolute()
-    if file.exists() and not (file.is_file() and _receipt(file, store).exists()):
-        raise UserError(f"{file} exists, and is not as a command left it. Move it, or choose another out=.")
+    if file.exists() and not (file.is_file() and (store / ".written" / sha256(file)).exists()):
+        raise _not_replaceable(file)
     return file
 
 
 def write_own(file: Path, text: str, store: Path) -> Path:
-    file = write_whole(check_replaceable(file, store), text.encode())
-    write_whole(_receipt(file, store), b"")
-    return file
+    """Writes a file with its receipt, unless a file of the user's is there."""
+    file = check_replaceable(file, store)
+    content = text.encode()
+    # The receipt comes first, so that a kill leaves no file without one.
+    write_whole(store / ".written" / hashlib.sha256(content).hexdigest(), b"")
+    return write_whole(file, content)
 
 
-def _receipt(file: Path, store: Path) -> Path:
-    return store / ".written" / sha256(file)
+def write_texts(
+    folder: Path, texts: Mapping[str, str], store: Path, marker: str, unreceipted: Iterable[str] = ()
+) -> dict[str, Path]:
+    """Writes a set of texts, such as a report, in place of the last set with this marker. Returns where each went.
+
+    Names are relative to `folder`, which other sets may share. While there is no marker yet, the files named in `texts`
+    or `unreceipted` count as a command's, because earlier releases wrote them without receipts.
+    """
+    with (
+        FileLock(store / ".scratch" / "user-files.lock"),
+        user_folder(str(folder), marker, unreceipted=[*texts, *unreceipted]) as destination,
+    ):
+        for name, text in texts.items():
+            destination.write_text(name, text)
+        return {name: folder / placed for name, placed in destination.finish().items()}
+
+
+class Folder:
+    """A folder that a command writes into. New files wait in a hidden folder until `finish`."""
+
+    def __init__(self, system: Any, root: str, location: str, marker: str, unreceipted: Iterable[str]) -> None:
+        self.system = system
+        self.root = root
+        self.location = location
+        self.marker = marker
+        self._is_local = "://" not in location
+        self._staging = ".partial" if marker == MARKER else f"{marker}.partial"
+        self._staged_files: list[str] = []
+        self._staged_texts: list[str] = []
+        self._receipts = self._read_receipts(unreceipted)
+
+    def names(self, subfolder: str = "") -> list[str]:
+        folder = self._path(subfolder).removesuffix("/")
+        paths = self.system.ls(folder, detail=False) if self.system.exists(folder) else []
+        # S3's consoles mark a new folder with an object of the folder's own name.
+        return [path.rstrip("/").rpartition("/")[2] for path in paths if path != f"{folder}/"]
+
+    def check_empty_or_earlier(self, what: str, allow_additions: bool) -> None:
+        """Refuses a folder that is not the command's. With `allow_additions`, the user may have added files to it."""
+        names = set(self.names())
+        is_earlier = self.marker in names and (allow_additions or names <= {self.marker, *self._receipts})
+        if (names and not is_earlier) or (self._is_local and Path(self.root).is_file()):
+            earlier = f"an earlier {what}" if allow_additions else f"just an earlier {what}"
+            raise UserError(f"{self.location} is neither empty nor {earlier}. Choose another out=.")
+
+    def check_replaceable(self, names: Iterable[str]) -> None:
+        """Refuses if one of these files is the user's."""
+        for name in names:
+            if not self.is_replaceable(name):
+                raise _not_replaceable(f"{self.location.rstrip('/')}/{name}")
+
+    def is_replaceable(self, name: str) -> bool:
+        """Whether the file is absent, or as a command left it."""
+        if not self.system.exists(self._path(name)):
+            return True
+        # The user may have taken the new text in place of their edit.
+        receipts = [*self._receipts.get(name, ()), *self._receipts.get(spare_name(name), ())]
+        if not receipts or not self._is_file(name):
+            return False
+        if {} in receipts:
+            return True
+        now = self._receipt(name)
+        # An empty file, as a power cut leaves, holds nobody's work.
+        return not now["size"] or any(_fits(receipt, now) for receipt in receipts)
+
+    def begin(self) -> None:
+        """Claims the folder. A marker without the command's summary shows work that did not finish."""
+        self._write_marker(self._receipts, {})
+        self._clear_staging()
+
+    def open(self, name: str) -> BinaryIO:
+        self._staged_files.append(name)
+        return self.system.open(self._path(self._staged(name)), "wb")
+
+    def write_text(self, name: str, text: str) -> None:
+        self._staged_texts.append(name)
+        self.system.pipe_file(self._path(self._staged(name)), text.encode())
+
+    def finish(self, **summary: Any) -> dict[str, str]:
+        """Puts the new files in place of the earlier ones. Returns the name that each has got."""
+        placed = {name: name for name in self._staged_files}
+        placed |= {name: name if self.is_replaceable(name) else spare_name(name) for name in self._staged_texts}
+        earlier = [name for name in self._receipts if self.is_replaceable(name)]
+        self.check_replaceable(name for name in placed.values() if name not in earlier)
+
+        written = {target: [self._receipt(self._staged(name))] for name, target in placed.items()}
+        both = {name: self._receipts.get(name, []) + written.get(name, []) for name in self._receipts | written}
+        self._write_marker(both, {})
+        # Old data goes before new data comes, so that a kill never leaves a mix. A text is replaced in one step.
+        texts = {placed[name] for name in self._staged_texts}
+        for name in earlier:
+            if name not in texts and self.system.exists(self._path(name)):
+                self.system.rm_file(self._path(name))
+        for name, target in placed.items():
+            if self._is_local:
+                Path(self._path(target)).parent.mkdir(exist_ok=True)
+            self.system.mv(self._path(self._staged(name)), self._path(target))
+        self._clear_staging()
+        self._write_marker(written, summary)
+        return placed
+
+    def mark_as_written(self, **summary: Any) -> None:
+        """Makes receipts for all that is in a folder which the command has filled by other means."""
+        self._write_marker({name: [self._receipt(name)] for name in sorted(self.names())}, summary)
+
+    def _read_receipts(self, unreceipted: Iterable[str]) -> dict[str, list[Receipt]]:
+        path = self._path(self.marker)
+        if not self.system.isfile(path):
+            return {name: [{}] for name in unreceipted}
+        try:
+            marker = json.loads(self.system.cat_file(path))
+            version = marker["format"]
+        except (ValueError, KeyError, TypeError) as error:
+            raise _not_replaceable(f"{self.location.rstrip('/')}/{self.marker}") from error
+        if version > FORMAT_VERSION:
+            raise UserError(f"{self.location} has format {version}, from a newer fineweb-ablate. Upgrade.")
+        if "written" in marker:
+            return marker["written"]
+        return {name: [{}] for name in self._named_by_older_marker(marker)}
+
+    def _named_by_older_marker(self, marker: Mapping[str, Any]) -> Iterator[str]:
+        yield from marker.get("files", ())
+        if "cards" not in marker:
+            return
+        for name in self.names():
+            is_card = name in (EXPORT_CARD, spare_name(EXPORT_CARD))
+            is_unedited_card = is_card and key_of(self.system.cat_file(self._path(name)).hex()) in marker["cards"]
+            if is_unedited_card or re.fullmatch(EXPORT_PART, name):
+                yield name
+
+    def _write_marker(self, receipts: dict[str, list[Receipt]], summary: Mapping[str, Any]) -> None:
+        # An unedited file from before there were receipts gets one now, so that a later edit shows.
+        self._receipts = {
+            name: [receipt or self._receipt(name) for receipt in listed if receipt or self._is_file(name)]
+            for name, listed in receipts.items()
+        }
+        content = json.dumps({"format": FORMAT_VERSION, **summary, "written": self._receipts}, indent=1).encode()
+        if self._is_local:
+            write_whole(Path(self._path(self.marker)), content)
+        else:
+            self.system.pipe_file(self._path(self.marker), content)
+
+    def _receipt(self, name: str) -> Receipt:
+        size = self.system.size(self._path(name))
+        if self._is_local:
+            return {"size": size, "sha256": sha256(Path(self._path(name)))}
+        if size > MOST_REMOTE_BYTES_HASHED:
+            return {"size": size}
+        return {"size": size, "sha256": hashlib.sha256(self.system.cat_file(self._path(name))).hexdigest()}
+
+    def _clear_staging(self) -> None:
+        for name in self.names(self._staging):
+            self.system.rm_file(self._path(f"{self._staging}/{name}"))
+        # An object store has no empty folders.
+        if self.system.exists(self._path(self._staging)):
+            self.system.rmdir(self._path(self._staging))
+
+    def _is_file(self, name: str) -> bool:
+        return self.system.isfile(self._path(name))
+
+    def _staged(self, name: str) -> str:
+        return f"{self._staging}/{key_of(name)}"
+
+    def _path(self, name: str) -> str:
+        return f"{self.root}/{name}"
+
+
+@contextmanager
+def user_folder(location: str, marker: str = MARKER, unreceipted: Iterable[str] = ()) -> Iterator[Folder]:
+    """Opens a path or an fsspec URL. Within the block, a remote store's errors become messages."""
+    import fsspec
+
+    location = location.removeprefix("file://")
+    if "://" not in location:
+        root = str(Path(location).expanduser().absolute())
+        yield Folder(fsspec.filesystem("file", auto_mkdir=True), root, root, marker, unreceipted)
+        return
+    if re.search(r"[*?\[]|::|^https?:", location):
+        raise UserError("out must be a folder, or the URL of one in a store such as S3, with none of * ? [ ::")
+    try:
+        system, root = fsspec.core.url_to_fs(location, use_listings_cache=False)
+    except (ImportError, ValueError) as error:
+        raise UserError(f"Cannot write to {location}: {error}") from error
+    try:
+        yield Folder(system, root.rstrip("/"), location, marker, unreceipted)
+    except USER_ERRORS:
+        raise
+    except Exception as error:  # Each client has its own error types.
+        raise StageFailed(f"Cannot write to {location}: {type(error).__name__}: {error}") from error
+
+
+def spare_name(name: str) -> str:
+    """Where a new text goes if the user has edited the last: README.new.md for README.md."""
+    path = PurePosixPath(name)
+    return str(path.with_suffix(f".new{path.suffix}"))
+
+
+def _fits(receipt: Receipt, now: Receipt) -> bool:
+    return all(receipt[fact] == now[fact] for fact in receipt.keys() & now.keys())
+
+
+def _not_replaceable(file: Path | str) -> UserError:
+    return UserError(f"{file} exists, and is not as a command left it. Move it, or choose another out=.")

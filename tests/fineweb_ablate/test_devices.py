@@ -3,7 +3,7 @@ import torch
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.executor import ExecutorConfig
-from fineweb_ablate.stages.devices import check_devices, choose_device
+from fineweb_ablate.stages.devices import check_devices, choose_device, worker_device
 
 
 @pytest.mark.parametrize(
@@ -18,3 +18,16 @@ def test_cards_that_cannot_serve_are_refused(monkeypatch, request, works, gpus, 
     request.addfinalizer(choose_device.cache_clear)
     with pytest.raises(UserError, match=message):
         check_devices(ExecutorConfig("local", None, 1, "auto", gpus, 1, ("srun",)), precision)
+
+
+@pytest.mark.parametrize(("number", "device"), [(None, "cuda:0"), ("1", "cuda:1"), ("6", "cuda:2")])
+def test_workers_take_the_cards_in_turn(monkeypatch, request, number, device):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.delenv("FINEWEB_ABLATE_WORKER_NUMBER", raising=False)
+    if number:
+        monkeypatch.setenv("FINEWEB_ABLATE_WORKER_NUMBER", number)
+    choose_device.cache_clear()
+    request.addfinalizer(choose_device.cache_clear)
+    assert worker_device("auto") == device
+    assert worker_device("cpu") == "cpu"

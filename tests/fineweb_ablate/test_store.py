@@ -1,10 +1,16 @@
+import errno
+import hashlib
 import json
+import os
 import time
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.inputs.digests import file_digests
+from fineweb_ablate.inputs.listings import first_answer
 from fineweb_ablate.store.entries import MANIFEST, Entry
 
 
@@ -47,6 +53,31 @@ def test_a_deleted_or_cut_file_is_rebuilt(entry, name, damage):
     assert not entry.is_complete()
     assert entry.build({}, write)
     assert (entry.path / "data").read_text() == "content"
+
+
+def refuse_folders(monkeypatch, code):
+    """Root may write anywhere, so permissions cannot stand in for a read-only mount."""
+
+    def mkdir(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(os, "mkdir", mkdir)
+    monkeypatch.setattr(Path, "mkdir", lambda *_, **__: mkdir())
+
+
+@pytest.mark.parametrize("code", [errno.EROFS, errno.EACCES])
+def test_a_read_only_store_gives_digests_and_listings_without_remembering(tmp_path, monkeypatch, code):
+    write(tmp_path)
+    refuse_folders(monkeypatch, code)
+    assert file_digests([tmp_path / "data"], tmp_path / "store") == [hashlib.sha256(b"content").hexdigest()]
+    assert first_answer(tmp_path / "store", {}, lambda: "answer") == "answer"
+    assert not (tmp_path / "store").exists()
+
+
+def test_a_full_disk_does_not_leave_a_model_unpinned_in_silence(tmp_path, monkeypatch):
+    refuse_folders(monkeypatch, errno.ENOSPC)
+    with pytest.raises(OSError, match="No space"):
+        first_answer(tmp_path / "store", {}, lambda: "answer")
 
 
 def test_a_newer_format_is_refused_and_left_alone(entry):

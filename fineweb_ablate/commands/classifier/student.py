@@ -1,6 +1,5 @@
 """classifier train and classifier test."""
 
-import json
 import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -20,11 +19,13 @@ from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.inputs.models import files_of, identity_of, locate, pinned
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
-from fineweb_ablate.stages import classify
+from fineweb_ablate.stages.devices import data_device_setting
+from fineweb_ablate.stages.embed import EMBED
+from fineweb_ablate.stages.score import SCORE
+from fineweb_ablate.store.user_files import user_folder
 from fineweb_ablate.workflow.documents import in_parts
 from fineweb_ablate.workflow.order import Pipeline
 
-FORMAT_VERSION = 1
 MARKER = "student.json"
 
 
@@ -45,8 +46,8 @@ def train(pipeline: Pipeline) -> Outcome:
         )
         figures = agreement(examples.held_out, scores, examples.threshold, examples.top)
         summary = {"student": settings.student, "trained_on": len(examples.training.texts), "held_out": figures}
-        files = sorted(file.name for file in folder.iterdir())
-        (folder / MARKER).write_text(json.dumps({"format": FORMAT_VERSION, "files": files, **summary}, indent=1))
+        with user_folder(str(folder), MARKER) as student:
+            student.mark_as_written(files=sorted(student.names()), **summary)
         _check_replaceable(out)
         if out.exists():
             shutil.move(out, Path(scratch) / "old")
@@ -62,8 +63,8 @@ def test(pipeline: Pipeline) -> Outcome:
         raise UserError("classifier test needs classifier.labels=FILE, and takes classifier.model.")
     labelled = read_labels(settings.labels.expanduser())
     call = bind("classifier", None, {"model": settings.model, "max_tokens": settings.max_tokens})
-    context = {"call": call.pinned(store), "device": classify.device_setting(pipeline.config)}
-    scores = in_parts(pipeline, classify.SCORE, labelled.texts, call.identity(store), context, call.files)
+    context = {"call": call.pinned(store), "device": data_device_setting(pipeline.config.executor)}
+    scores = in_parts(pipeline, SCORE, labelled.texts, call.identity(store), context, call.files)
     figures = agreement(labelled, scores, settings.threshold, TOP_SCORE)
     notes = on_unscored(labelled.unscored) + _on_cut(figures, scores)
     if scores.min() >= 0 and scores.max() < 1.001:
@@ -80,9 +81,10 @@ def _on_cut(figures: Mapping[str, Any], scores: np.ndarray) -> list[str]:
 
 
 def _check_replaceable(out: Path) -> None:
-    own = {MARKER, *json.loads((out / MARKER).read_bytes())["files"]} if (out / MARKER).is_file() else set()
-    if out.is_file() or (out.exists() and {file.name for file in out.iterdir()} - own):
-        raise UserError(f"{out} is neither empty nor just an earlier student. Choose another out=.")
+    """The whole folder is replaced, so all in it must be an earlier student's."""
+    with user_folder(str(out), MARKER) as folder:
+        folder.check_empty_or_earlier("student", allow_additions=False)
+        folder.check_replaceable(name for name in folder.names() if name != MARKER)
 
 
 def _fit_fasttext(examples: Examples, seed: int, out: Path) -> np.ndarray:
@@ -103,8 +105,8 @@ def _fit_head(pipeline: Pipeline, encoder: Model, examples: Examples, out: Path)
 def _embeddings(pipeline: Pipeline, encoder: Model, texts: Sequence[str]) -> np.ndarray:
     store, length = pipeline.config.store, {"max_tokens": pipeline.config.classifier.max_tokens}
     identity = {"encoder": identity_of(encoder, store)}
-    context = {"encoder": pinned(encoder, store), "device": classify.device_setting(pipeline.config)}
-    return in_parts(pipeline, classify.EMBED, texts, identity | length, context | length, files_of(encoder))
+    context = {"encoder": pinned(encoder, store), "device": data_device_setting(pipeline.config.executor)}
+    return in_parts(pipeline, EMBED, texts, identity | length, context | length, files_of(encoder))
 
 
 def _display(figures: Mapping[str, Any]) -> list[Any]:

@@ -10,12 +10,10 @@ import yaml
 
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
-from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.experiment.recipe import Recipe
+from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.report.formats import markdown, markdown_text
-from fineweb_ablate.report.notes import on_decontamination
 from fineweb_ablate.report.tables import GAIN, Column, Table
-from fineweb_ablate.results.evidence import read_evidence
-from fineweb_ablate.results.funnel import read_dropped
 from fineweb_ablate.text import public
 
 EVIDENCE = {
@@ -30,15 +28,23 @@ COPIES = {
 }
 
 
-def card(graph: Graph, name: str, documents: int, tokens: int | None) -> str:
-    config, recipe = graph.config, graph.experiment.recipes[name]
+def card(
+    variant: VariantGraph,
+    recipe: Recipe,
+    *,
+    documents: int,
+    tokens: int | None,
+    dropped: Mapping[str, int],
+    notes: Sequence[str],
+    evidence: Sequence[Mapping[str, Any]],
+) -> str:
+    name, config = variant.name, variant.config
     front: dict[str, Any] = {"pretty_name": name, "task_categories": ["text-generation"]}
     if config.format == "parquet":
         front["configs"] = [{"config_name": "default", "data_files": [{"split": "train", "path": "part-*.parquet"}]}]
     source = source_settings(recipe.source)
     if recipe.source.path and recipe.source.format != "hub":
         source["path"] = public(recipe.source.path)
-    variant = as_variant(recipe, config)
     # The user's own recipe files are not at a reader's hand, so they are spelled out.
     lineage = [
         own if (PACKAGED / "variant" / f"{own.file}.yaml").exists() else replace(own, file=None)
@@ -46,7 +52,6 @@ def card(graph: Graph, name: str, documents: int, tokens: int | None) -> str:
     ]
     definition = as_yaml(as_variant(replace(recipe, lineage=tuple(lineage)), config) | {"source": source})
     language = {key: public(own) if "://" in own else own for key, own in language_settings(config).items()}
-    dropped = read_dropped(graph, name)
     funnel = [
         ["documents in", documents + sum(dropped.values())],
         *([f"dropped by {reason}", count] for reason, count in dropped.items() if count),
@@ -61,16 +66,16 @@ def card(graph: Graph, name: str, documents: int, tokens: int | None) -> str:
         _code(definition),
         *(["With these settings:", _code(as_yaml(language))] if language else []),
         f"Its steps, in order: {markdown_text(', '.join(step.name for step in recipe.steps) or 'none')}.",
-        *map(markdown_text, on_decontamination(graph, [name])),
-        *([COPIES[config.format]] if graph.variant(name).rehydration else []),
+        *map(markdown_text, notes),
+        *([COPIES[config.format]] if variant.rehydration else []),
         "## Funnel",
         markdown(Table([Column("count of"), Column(name, ",")], funnel)).strip(),
         "## Evidence",
-        *_evidence(read_evidence(graph, name)),
+        *_evidence(evidence),
     ]
     # A variant that changes its recipe file is not what that evidence is about.
     if (
-        variant.keys() == {"extends"}
+        as_variant(recipe, config).keys() == {"extends"}
         and (stated := [own.evidence for own in recipe.lineage if own.file][-1:])
         and stated[0]
     ):

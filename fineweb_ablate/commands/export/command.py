@@ -1,25 +1,29 @@
 """The export command: a variant's documents as Parquet or as nanotron's token files, with a data set card."""
 
+import re
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 from data_pipeline.select import read_kept
 from data_pipeline.stream import TokenShard, write_nanotron
 from data_pipeline.tables import read_column
 from fineweb_ablate.commands.export.card import card
-from fineweb_ablate.commands.export.destination import CARD, destination
 from fineweb_ablate.commands.export.parquet import write_shard
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.scale import GPT2, GPT2_VOCAB_SIZE
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.tokenizer import tokenizer_task
 from fineweb_ablate.report import notes
-from fineweb_ablate.results.funnel import read_problems
-from fineweb_ablate.stages.formats import TOKEN_FILE
-from fineweb_ablate.stages.tokenizer import tokenizer_task
+from fineweb_ablate.results.evidence import read_evidence
+from fineweb_ablate.results.funnel import read_dropped, read_problems
+from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE
+from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name, user_folder
 from fineweb_ablate.workflow.order import Pipeline
 
 
@@ -30,14 +34,27 @@ def export_tasks(graph: Graph) -> list[Task]:
         raise UserError("export writes one variant to a folder: give variant=NAME and out=DIR.")
     if variants[0] in graph.experiment.mixtures:
         raise UserError(f"{variants[0]} is a mixture, which only a run samples. Export each variant that it mixes.")
-    with destination(out):
-        variant = graph.variant(variants[0])
+    with user_folder(out) as folder:
+        _check_destination(folder)
+    variant = graph.variant(variants[0])
     return [
         *variant.document_tasks,
         *variant.check_tasks,
         *(variant.with_copies(shard, shard.final_mask) for shard in variant.shards),
         *filter(None, _tokens(graph, variants[0])),
     ]
+
+
+def _check_destination(folder: Folder) -> None:
+    """Readers take every part in the folder, so none may be the user's. An edited card is kept."""
+    folder.check_empty_or_earlier("export", allow_additions=True)
+    folder.check_replaceable(name for name in folder.names() if re.fullmatch(EXPORT_PART, name))
+    if not folder.is_replaceable(EXPORT_CARD):
+        folder.check_replaceable([spare_name(EXPORT_CARD)])
+
+
+def _open_part(folder: Folder, shard: int, suffix: str) -> BinaryIO:
+    return folder.open(f"part-{shard:05}{suffix}")
 
 
 def _tokens(graph: Graph, name: str) -> list[Task | None]:
@@ -56,27 +73,54 @@ def export(pipeline: Pipeline) -> Outcome:
     graph, config = pipeline.graph, pipeline.config
     targets, name = export_tasks(graph), graph.experiment.chosen_variants[0]
     pipeline.ensure_data(targets, [name])
-    variant, documents, tokens = graph.variant(name), 0, 0
-    with destination(str(config.out)) as folder:
+    store, variant = Store(config.store), graph.variant(name)
+    documents = tokens = 0
+    decontamination = notes.on_decontamination(graph, [name])
+    with user_folder(str(config.out)) as folder:
+        # Making the data may have taken hours since the first check.
+        _check_destination(folder)
         folder.begin()
-        for index, (shard, own) in enumerate(zip(variant.shards, _tokens(graph, name), strict=True)):
-            mask = graph.rows(variant.with_copies(shard, shard.final_mask))
+        for index, (shard, token_task) in enumerate(zip(variant.shards, _tokens(graph, name), strict=True)):
+            mask = store.file(variant.with_copies(shard, shard.final_mask), ROWS)
             if not (kept := read_kept(mask)).any():
                 continue
             documents += int(kept.sum())
-            tokens += int(read_column(graph.rows(own), "tokens")[kept].sum()) if own else 0
-            if config.format == "parquet" or not own:
-                with folder.open(index, ".parquet") as part:
-                    write_shard(graph, name, shard, mask, own, part)
+            tokens += int(read_column(store.file(token_task, ROWS), "tokens")[kept].sum()) if token_task else 0
+            if config.format == "parquet" or not token_task:
+                with _open_part(folder, index, ".parquet") as part:
+                    write_shard(
+                        store,
+                        shard,
+                        file=graph.extracts(name).files.get(shard.extract),
+                        mask=mask,
+                        has_copies=bool(variant.rehydration),
+                        tokens=token_task,
+                        out=part,
+                    )
             else:
-                files = TokenShard(graph.rows(shard.documents), mask, graph.rows(own, TOKEN_FILE), graph.rows(own))
-                write_nanotron(
-                    files, graph.entry(own.needs[1]).path, _tokenizer_name(config), partial(folder.open, index)
+                files = TokenShard(
+                    store.file(shard.documents, ROWS),
+                    mask,
+                    store.file(token_task, TOKEN_FILE),
+                    store.file(token_task, ROWS),
                 )
+                tokenizer = store.entry(token_task.needs[1]).path
+                write_nanotron(files, tokenizer, _tokenizer_name(config), partial(_open_part, folder, index))
         counted = tokens if config.count_tokens or config.format == "nanotron" else None
-        card_name = folder.finish(card(graph, name, documents, counted), variant=name, documents=documents)
-    remarks = notes.on_source(pipeline.experiment, read_problems(graph, name)) + notes.on_decontamination(graph, [name])
-    remarks += [f"You have edited {CARD}, so the new card is {card_name}."] * (card_name != CARD)
+        text = card(
+            variant,
+            graph.experiment.recipes[name],
+            documents=documents,
+            tokens=counted,
+            dropped=read_dropped(graph, name),
+            notes=decontamination,
+            evidence=read_evidence(graph, name),
+        )
+        folder.write_text(EXPORT_CARD, text)
+        card_name = folder.finish(variant=name, documents=documents)[EXPORT_CARD]
+    remarks = notes.on_source(pipeline.experiment, read_problems(graph, name)) + decontamination
+    if card_name != EXPORT_CARD:
+        remarks.append(f"You have edited {EXPORT_CARD}, so the new card is {card_name}.")
     remarks += [f"Variant {name} keeps no documents, so there is only the card."] * (not documents)
     summary = {"documents": documents, "tokens": counted, "out": folder.location, "card": card_name}
     return Outcome(summary, [f"Wrote {documents:,} documents to {folder.location}"], remarks)
@@ -85,4 +129,8 @@ def export(pipeline: Pipeline) -> Outcome:
 def _tokenizer_name(config: Config) -> str:
     """nanotron loads it, from wherever it runs."""
     name = config.scale.tokenizer
-    return str(folder) if name != GPT2 and (folder := Path(name).expanduser().absolute()).is_dir() else name
+    folder = Path(name).expanduser().absolute()
+    if name != GPT2 and folder.is_dir():
+        return str(folder)
+    # nanotron takes no revision.
+    return name.partition("@")[0]

@@ -10,7 +10,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from fineweb_ablate.commands.inspect import display
-from fineweb_ablate.commands.inspect.examples import CHANGES, Examples
+from fineweb_ablate.commands.inspect.examples import Examples
 from fineweb_ablate.commands.inspect.tally import Tally
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
@@ -19,9 +19,11 @@ from fineweb_ablate.experiment.recipe import Dedup, DomainFilter, Recipe
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.report import notes
-from fineweb_ablate.stages import data
-from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.stages.changes import CHANGES
+from fineweb_ablate.stages.signals import SIGNALS
+from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.store.user_files import write_texts
 from fineweb_ablate.text import printable
 from fineweb_ablate.workflow.order import Pipeline
 
@@ -70,7 +72,8 @@ def _caveats(recipe: Recipe, name: str, files_read: int, files: int) -> Iterator
 def _trace(pipeline: Pipeline, names: list[str], wanted: str) -> Outcome:
     from fineweb_ablate.commands.inspect.trace import trace
 
-    found = {name: list(islice(trace(pipeline.graph, name, wanted), MOST_MATCHES)) for name in names}
+    store = Store(pipeline.config.store)
+    found = {name: list(islice(trace(store, pipeline.graph.variant(name), wanted), MOST_MATCHES)) for name in names}
     if not any(found.values()):
         raise UserError(
             f"No document has the id or URL {wanted!r}. It is not in the input, or extraction got no text from it."
@@ -91,7 +94,7 @@ def _inspect(pipeline: Pipeline, variant: VariantGraph, shards: list[Shard]) -> 
             versions = {check.texts.key: (check.texts, f"tokens before {check.name}") for check in own.checks[::-1]}
             for key, (texts, label) in (versions | {own.texts.key: (own.texts, f"tokens{suffix}")}).items():
                 tokens[key] = variant.tokens_of(end, texts, variant.tokenizer, label)
-        hosts = variant.apply(data.SIGNALS, bind("domain", None, {}), ends)
+        hosts = variant.apply(SIGNALS, bind("domain", None, {}), ends)
         changes = {
             index: [
                 Task(CHANGES, variant.label(f"changes {check.name}", end), {"before": own.texts, "after": own.table})
@@ -105,7 +108,7 @@ def _inspect(pipeline: Pipeline, variant: VariantGraph, shards: list[Shard]) -> 
             [*documents, *tokens.values(), *hosts, *(task for own in changes.values() for task in own)]
         )
 
-        examples = Examples(tally := Tally(pipeline.graph, segments, tokens, hosts))
+        examples = Examples(tally := Tally(Store(pipeline.config.store), segments, tokens, hosts))
         for index, check in enumerate(tally.checks):
             rules[check.name] = rule = tally.rule(index)
             if check.is_edit:
@@ -143,4 +146,5 @@ def _write_page(pipeline: Pipeline, name: str, found: Mapping[str, Any], remarks
     stem = file_stem(
         "inspect", experiment.name if experiment.config.experiment.name else None, name, experiment.sweep_id
     )
-    return write_whole(pipeline.graph.store.parent / "reports" / f"{stem}.html", printable(html).encode())
+    store, page = pipeline.config.store, f"{stem}.html"
+    return write_texts(store.parent / "reports", {page: printable(html)}, store, marker=f".{stem}.json")[page]

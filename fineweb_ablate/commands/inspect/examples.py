@@ -3,36 +3,26 @@
 from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from data_pipeline.edits.pii import mask_pii
-from data_pipeline.tables import count_rows, iter_column, read_column, write_columns
+from data_pipeline.tables import count_rows, iter_column, read_column
 from fineweb_ablate.commands.inspect.tally import Tally
 from fineweb_ablate.results.removed import excerpt
 from fineweb_ablate.stages.formats import ROWS
-from fineweb_ablate.store.tasks import Counts, Output, Stage, Task
+from fineweb_ablate.store.tasks import Task
 
 ROWS_SEARCHED = 10_000
 EDITS_TRIED, EDITS_SHOWN, LINES_SHOWN, LINES_COMPARED, CONTEXT = 100, 5, 6, 2000, 80
 
 
-def find_changes(out: Output, before: Path, after: Path) -> Counts:
-    pairs = zip(iter_column(before / ROWS, "text"), iter_column(after / ROWS, "text"), strict=True)
-    sizes = np.array([(old != new, len(old), len(new)) for old, new in pairs], np.int64).reshape(-1, 3)
-    write_columns(out / ROWS, changed=sizes[:, 0] > 0)
-    return dict(zip(("documents_changed", "characters_before", "characters_after"), sizes.sum(0).tolist(), strict=True))
-
-
-CHANGES = Stage("changes", 1, find_changes)
-
-
 class Examples:
     def __init__(self, tally: Tally) -> None:
-        self.tally, self.graph = tally, tally.graph
-        self.starts = np.cumsum([0, *(count_rows(self.graph.rows(own.documents)) for own in tally.segments)])
+        self.tally = tally
+        self.store = tally.store
+        self.starts = np.cumsum([0, *(count_rows(self.store.file(own.documents, ROWS)) for own in tally.segments)])
         self._columns: dict[tuple[str, str], list[Any]] = {}
 
     def beside_thresholds(self, index: int, bins: np.ndarray) -> list[dict[str, Any]]:
@@ -50,8 +40,8 @@ class Examples:
         ]
 
     def changes(self, index: int, tables: Sequence[Task]) -> dict[str, Any]:
-        counts = [self.graph.entry(task).counts for task in tables]
-        is_changed = np.concatenate([read_column(self.graph.rows(task), "changed") for task in tables])
+        counts = [self.store.counts(task) for task in tables]
+        is_changed = np.concatenate([read_column(self.store.file(task, ROWS), "changed") for task in tables])
         rows = np.flatnonzero(is_changed[:ROWS_SEARCHED])
         rows = rows[np.argsort(~self.tally.passes_others(index)[rows], kind="stable")][:EDITS_TRIED]
         versions = [[task.inputs[name] for task in tables] for name in ("before", "after")]
@@ -67,7 +57,7 @@ class Examples:
     def _cell(self, tables: Sequence[Any], column: str, row: int) -> Any:
         shard = int(self.starts.searchsorted(row, "right")) - 1
         if (key := (tables[shard].key, column)) not in self._columns:
-            cells = iter_column(self.graph.rows(tables[shard]), column)
+            cells = iter_column(self.store.file(tables[shard], ROWS), column)
             self._columns[key] = list(islice(cells, ROWS_SEARCHED - self.starts[shard]))
         return self._columns[key][row - self.starts[shard]]
 

@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 from data_pipeline.select import failing
 from data_pipeline.tables import read_column, read_columns
 from fineweb_ablate.commands.inspect import histogram
-from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.graph.shard import Segment
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
 
 DOMAINS_SHOWN = 10
@@ -23,7 +24,7 @@ DOMAINS_SHOWN = 10
 class Tally:
     """One segment of the recipe, over several shards. Each array has a value for each of its documents."""
 
-    graph: Graph
+    store: Store
     segments: Sequence[Segment]
     # For the key of each version of the texts.
     token_tables: Mapping[str, Task]
@@ -31,7 +32,9 @@ class Tally:
 
     def __post_init__(self) -> None:
         self.checks = self.segments[0].checks
-        self._lengths = {key: read_column(self.graph.rows(task), "tokens") for key, task in self.token_tables.items()}
+        self._lengths = {
+            key: read_column(self.store.file(task, ROWS), "tokens") for key, task in self.token_tables.items()
+        }
         # What a run would get of each document, after all edits.
         self.tokens = self._tokens(own.texts for own in self.segments)
         shards = [list(self._read(segment)) for segment in self.segments]
@@ -46,12 +49,12 @@ class Tally:
         self.rules_failed = sum(self.fails, np.zeros(len(self.tokens), np.int16))
 
     def _read(self, segment: Segment) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        paths = [self.graph.rows(check.table, check.file) for check in segment.checks]
+        paths = [self.store.file(check.table, check.file) for check in segment.checks]
         wanted = list(zip(paths, segment.checks, strict=True))
         tables = {path: read_columns(path, {c.column for own, c in wanted if own == path}) for path in set(paths)}
         for path, check in wanted:
             values = tables[path][check.column]
-            yield values, failing(values, check.column, check.bounds, self.graph.rows(segment.documents))
+            yield values, failing(values, check.column, check.bounds, self.store.file(segment.documents, ROWS))
 
     def _tokens(self, texts: Iterable[Task]) -> np.ndarray:
         return np.concatenate([self._lengths[task.key] for task in texts])
@@ -110,6 +113,6 @@ class Tally:
 
     @cached_property
     def _domains(self) -> tuple[Any, np.ndarray, np.ndarray]:
-        tables = [pq.read_table(self.graph.rows(task)) for task in self.domain_tables]
+        tables = [pq.read_table(self.store.file(task, ROWS)) for task in self.domain_tables]
         encoded = pa.concat_tables(tables)["domain"].cast(pa.large_string()).combine_chunks().dictionary_encode()
         return encoded.dictionary, (codes := encoded.indices.to_numpy()), np.bincount(codes)

@@ -5,26 +5,8 @@ from typing import NamedTuple
 
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.graph.input_files import InputFile
-from fineweb_ablate.stages.data import MIX, STREAM
-from fineweb_ablate.store.tasks import Task, walk
+from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
 
-
-class Cost(NamedTuple):
-    seconds: float
-    bytes: float
-
-
-# For one page, as docs/results.md measures them. The stages that are left out take under 2% of either.
-REFERENCE = {
-    "extract trafilatura": Cost(29.1e-3, 3541),
-    **dict.fromkeys(("extract resiliparse", "extract math"), Cost(5.7e-3, 4088)),
-    "extract whole_page": Cost(3.9e-3, 5419),
-    "extract": Cost(0.36e-3, 3587),
-    "signals": Cost(1.5e-3, 55),
-    **dict.fromkeys(("edit", "pool", "dedup_lines"), Cost(0.22e-3, 3362)),
-    "tokens": Cost(5.9e-3, 5198),
-    **dict.fromkeys(("overlap", "shared"), Cost(0.89e-3, 2)),
-}
 # By whether the file holds HTML, and whether it is compressed.
 INPUT_BYTES_PER_PAGE = {(True, True): 28_500, (True, False): 164_000, (False, True): 3200, (False, False): 8600}
 # Common Crawl's own figures for February 2019: 2.9 billion pages in 64,000 files.
@@ -56,9 +38,9 @@ def estimate(graph: Graph, recipes: Sequence[str], targets: Sequence[Task], miss
     rates, by_stage, measured = _stored_rates(graph, tasks, pages), dict[str, Cost](), 0.0
     for task in missing:
         size, kind = pages.get(task.key, 0), _kind(task)
-        rate = rates.get(kind) or REFERENCE.get(kind) or REFERENCE.get(task.stage.name, Cost(0, 0))
+        rate = rates.get(kind) or task.stage.cost_by_method.get(_method(task), task.stage.cost_per_page)
         written = _stream_bytes(graph, task) or size * rate.bytes
-        so_far = by_stage.get(task.stage.name, Cost(0, 0))
+        so_far = by_stage.get(task.stage.name, FREE)
         by_stage[task.stage.name] = Cost(so_far.seconds + size * rate.seconds, so_far.bytes + written)
         measured += size * rate.seconds if kind in rates else 0
     return Estimate(by_stage, measured / (sum(cost.seconds for cost in by_stage.values()) or 1), unsized)
@@ -85,12 +67,18 @@ def _stored_rates(graph: Graph, tasks: Mapping[str, Task], pages: Mapping[str, f
 
 
 def _kind(task: Task) -> str:
+    return f"{task.stage.name} {_method(task)}"
+
+
+def _method(task: Task) -> str:
+    """The extractor or the function that the task runs, if any."""
     extraction = task.settings.get("extraction")
-    detail = extraction.extractor if extraction and extraction.format == "warc" else task.identity.get("function")
-    return " ".join(filter(None, [task.stage.name, detail]))
+    if extraction and extraction.format == "warc":
+        return extraction.extractor
+    return task.identity.get("function", "")
 
 
 def _stream_bytes(graph: Graph, task: Task) -> int:
-    scale = graph.config.scale
-    tokens = task.settings["length"] if task.stage == STREAM else scale.tokens if task.stage == MIX else 0
-    return tokens * (2 if scale.model.vocab_size <= 2**16 else 4)
+    if not task.stage.tokens_written:
+        return 0
+    return task.stage.tokens_written(task) * (2 if graph.config.scale.model.vocab_size <= 2**16 else 4)

@@ -1,0 +1,17 @@
+"""The stage that applies thresholds to stored signals: a mask says which check, if any, drops each document."""
+
+from pathlib import Path
+
+from data_pipeline.select import Bounds, write_mask
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.tasks import Counts, Output, Stage
+
+
+def make_mask(out: Output, documents: Path, tables: list[Path], checks: list[tuple[str, str, Bounds]]) -> Counts:
+    """Counts what each check drops. `checks` holds a (file, column, bounds) for each of `tables`."""
+    located = [(table / file, column, bounds) for table, (file, column, bounds) in zip(tables, checks, strict=True)]
+    return {"dropped": write_mask(documents / ROWS, located, out / ROWS)}
+
+
+# The stored name is in every key, and so stays.
+MASK = Stage("select", version=1, function=make_mask)
