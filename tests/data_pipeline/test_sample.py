@@ -2,7 +2,7 @@ import pytest
 
 from data_pipeline.sources.sample import write_sample_crawl
 from data_pipeline.sources.warc import read_warc
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 
 @pytest.mark.slow

@@ -1,0 +1,83 @@
+"""One input file on its way through a recipe."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from data_pipeline.select import Bounds
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.stages.mask import MASK
+from fineweb_ablate.store.tasks import Task
+
+
+class Check(NamedTuple):
+    """One rule's test: it keeps the documents whose `column` of `table` is within `bounds`."""
+
+    # The rule's. It stays out of the key: a mask records only the position of the check that dropped a document.
+    name: str
+    table: Task
+    column: str
+    bounds: Bounds
+    # The version of the texts that the rule read.
+    texts: Task
+    # The file in the table's entry.
+    file: str = ROWS
+
+    @property
+    def is_edit(self) -> bool:
+        return self.column == "characters"
+
+
+class Segment(NamedTuple):
+    """The checks from one pool to the next. Their tables and the mask have a row for each of `documents`."""
+
+    documents: Task
+    checks: list[Check]
+    mask: Task
+    texts: Task
+
+
+@dataclass
+class Shard:
+    """A recipe's steps add checks to it, and replace its texts or its documents."""
+
+    # The input file's.
+    name: str
+    extract: Task
+    # The table with ids and URLs: the extraction, or the latest pool.
+    documents: Task
+    # The table with the latest texts, row for row with `documents`.
+    texts: Task
+    # Those since the last segment was closed.
+    checks: list[Check] = field(default_factory=list)
+    segments: list[Segment] = field(default_factory=list)
+    # For each signal that an edit stores beside its text, the latest such edit.
+    edit_columns: dict[str, Task] = field(default_factory=dict)
+
+    @property
+    def final_mask(self) -> Task:
+        return self.segments[-1].mask
+
+    def check(self, name: str, table: Task, column: str, bounds: Bounds, file: str = ROWS) -> None:
+        self.checks.append(Check(name=name, table=table, column=column, bounds=bounds, texts=self.texts, file=file))
+
+    def rewrite(self, name: str, edit: Task) -> None:
+        """Goes on with the edit's texts, and drops the documents that it has emptied."""
+        self.check(name, edit, "characters", Bounds(above=0))
+        self.texts = edit
+
+    def mask(self, label: str, *more: tuple[Task, str, Bounds]) -> Task:
+        """The mask of the open checks, followed by one for each (table, column, bounds) of `more`."""
+        checks = list(self.checks)
+        for table, column, bounds in more:
+            checks.append(Check(name="", table=table, column=column, bounds=bounds, texts=self.texts))
+        return Task(
+            MASK,
+            label,
+            inputs={"documents": self.documents, "tables": [check.table for check in checks]},
+            settings={"checks": [(check.file, check.column, check.bounds) for check in checks]},
+        )
+
+    def close_segment(self, label: str) -> None:
+        segment = Segment(documents=self.documents, checks=self.checks, mask=self.mask(label), texts=self.texts)
+        self.segments.append(segment)
+        self.checks = []
