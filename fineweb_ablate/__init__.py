@@ -1,5 +1,7 @@
-"""Pretraining-data ablations in one command: crawl in, verdict out."""
+"""Pretraining-data ablations in one command: crawl in, verdict out. docs/python.md shows this API at work."""
 
+from fineweb_ablate.api import Results, load, run
+from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.verdicts.decide import decide
 
-__all__ = ["decide"]
+__all__ = ["Results", "StageFailed", "UserError", "decide", "load", "run"]

@@ -1,21 +1,18 @@
 """Errors that reach the user as a message, without a traceback."""
 
-from data_pipeline import DataError
-from eval import EvalError
 from fineweb_ablate.text import printable
-from training import TrainingError
 
 
 class UserError(Exception):
-    """A mistake in the command, the configuration or the input."""
+    """A mistake in the command, the configuration or the input. The message names the cause."""
 
 
 class StageFailed(Exception):
-    """Work stopped through no fault of the user's: a lost worker, a failed download."""
+    """Work stopped through no fault of the user's: a lost worker, a failed download, a full disk."""
 
 
 class Terminated(KeyboardInterrupt):
-    """SIGTERM ends a command as Ctrl-C does."""
+    """SIGTERM, which ends a command as Ctrl-C does."""
 
 
 class Cancelled(StageFailed):
@@ -23,8 +20,5 @@ class Cancelled(StageFailed):
 
 
 def describe(error: BaseException) -> str:
+    """The error's message and its notes, as the command line prints them."""
     return printable("\n".join([f"Error: {error}", *getattr(error, "__notes__", ())]))
-
-
-USER_ERRORS = (UserError, DataError, EvalError)
-FAILURES = (StageFailed, TrainingError, OSError)

@@ -1,1 +1,1 @@
-"""The commands. `registry` declares them, and each has a module or a folder."""
+"""The commands. `registry` declares them, `dispatch` carries one out, and each has a module or a folder."""

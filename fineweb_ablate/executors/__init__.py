@@ -1,1 +1,1 @@
-"""Where tasks run: in local processes, on Ray, on Slurm, or under one of Hydra's launchers."""
+"""Where tasks run. `protocol` says what the workflow asks of an executor, and the others provide it."""

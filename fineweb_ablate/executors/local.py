@@ -1,165 +1,148 @@
-"""Fills the store with a pool of local processes."""
+"""executor=local: fills the store with worker processes on this machine."""
 
 import os
-from collections import deque
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from concurrent.futures.process import BrokenProcessPool
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import Cancelled, StageFailed
-from fineweb_ablate.executors.progress import BatchProgress
-from fineweb_ablate.executors.worker import submit
+from fineweb_ablate.executors.progress import Progress
+from fineweb_ablate.executors.protocol import RUN_STAGES, Action, RunAction
+from fineweb_ablate.executors.schedule import Lane, Placement, Schedule
+from fineweb_ablate.executors.work_log import WorkLog
+from fineweb_ablate.executors.worker_pool import WorkerKind, WorkerPool
 from fineweb_ablate.experiment.executor import ExecutorConfig
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.stages.devices import choose_device
-from fineweb_ablate.stages.train import TRAIN
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.files import write_whole
-from fineweb_ablate.store.records import Ledger
+from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.tasks import Assignment, Task
 from training import Diverged
 
-MODEL_STAGES = ("train", "eval")
-WORKER_DIED = "A worker died, perhaps for lack of memory. Run again to go on from here."
-
-
-class LocalExecutor:
-    """Remembers the label of each task that it computed or reused. Workers start when work turns up.
-
-    The stages in `elsewhere` are left to other jobs, which have the GPUs.
-    """
-
-    def __init__(
-        self, store: Path, config: ExecutorConfig, ledger: Ledger | None = None, elsewhere: Collection[str] = ()
-    ) -> None:
-        self.store, self.config, self.ledger, self.elsewhere = store, config, ledger, elsewhere
-        self.workers = config.workers or max(1, usable_cores() // config.threads)
-        self.computed: dict[str, str] = {}
-        self.reused: dict[str, str] = {}
-        self.diverged: dict[str, BaseException] = {}
-
-    def missing(self, targets: Iterable[Task], assumed: Iterable[str] = ()) -> list[list[Task]]:
-        """The work that `targets` lack, in batches that read only from earlier ones. `assumed` keys count as done."""
-        batches: dict[int, list[Task]] = {}
-        depths = dict.fromkeys(assumed, 0)
-
-        def depth(task: Task) -> int:
-            if task.key not in depths:
-                if task.entry(self.store).is_complete():
-                    depths[task.key] = 0
-                    self._note_reuse(task)
-                else:
-                    depths[task.key] = 1 + max(map(depth, task.needs), default=0)
-                    batches.setdefault(depths[task.key], []).append(task)
-            return depths[task.key]
-
-        for target in targets:
-            depth(target)
-        return [batches[level] for level in sorted(batches)]
-
-    def missing_tasks(self, targets: Iterable[Task]) -> list[Task]:
-        return [task for batch in self.missing(targets) for task in batch]
-
-    def claim(self, targets: Iterable[Task]) -> None:
-        if self.ledger:
-            self.ledger.add(targets)
-
-    def ensure(self, targets: Iterable[Task]) -> None:
-        """A run that diverges holds up only its own scoring, unless no run has yet shown the settings to be sound."""
-        self.claim(targets := list(targets))
-        for batch in self.missing(targets):
-            ready = (task for task in batch if self.diverged.keys().isdisjoint(need.key for need in task.needs))
-            self.run([task.assignment(self.store) for task in ready])
-        for error in self.diverged.values():
-            error.add_note("The other runs are done. `report` judges them, and lists what failed.")
-            raise error
-
-    def run(self, batch: Sequence[Assignment]) -> None:
-        """After a failure nothing new starts, and what is running may finish and be stored."""
-        if not batch:
-            return
-        if others := [job.label for job in batch if job.stage.name in self.elsewhere]:
-            raise StageFailed(f"Another job should have done this, and has not: {others[0]}. Run the command again.")
-        if 0 < len(on_cpu := [job for job in batch if not job.stage.uses_accelerator]) < len(batch):
-            # Otherwise the few workers that a GPU allows would do all of it.
-            self.run(on_cpu)
-            batch = [job for job in batch if job.stage.uses_accelerator]
-        workers, slots = self._capacity(batch)
-        waiting, done = deque(batch), 0
-        running: dict[Future[bool], Assignment] = {}
-        failure: BaseException | None = None
-        with BatchProgress(batch) as progress:
-            while running or (waiting and not failure):
-                if self.ledger and self.ledger.is_cancelled:
-                    raise Cancelled("The experiment was cancelled. Finished work is stored: run it again to go on.")
-                while waiting and len(running) < slots and not failure:
-                    # What another command is computing comes last, so that the two share the work.
-                    waiting.remove(job := next((job for job in waiting if not job.entry.is_busy()), waiting[0]))
-                    running[self._start(job, workers)] = job
-                for future in wait(running, timeout=0.5, return_when=FIRST_COMPLETED).done:
-                    job = running.pop(future)
-                    if error := future.exception():
-                        error = _record_failure(_explain(error, job), job)
-                        if isinstance(error, Diverged) and self._has_trained:
-                            self.diverged[job.entry.key] = error
-                        else:
-                            failure = failure or error
-                    else:
-                        (self.computed if future.result() else self.reused)[job.entry.key] = job.label
-                    done += not error
-                progress.update(done, list(running.values()))
-        if failure:
-            raise failure
-
-    def _capacity(self, batch: Sequence[Assignment]) -> tuple[int, int]:
-        """The processes in the pool, and the jobs that run at once."""
-        on_gpu = any(job.stage.uses_accelerator for job in batch) and choose_device(self.config.device) == "cuda"
-        ranks = self.config.gpus if any(job.stage == TRAIN for job in batch) else 1
-        # Each process that has used a GPU keeps some of its memory, so only one may.
-        gpus = 1 if batch[0].stage.name in MODEL_STAGES else self.config.gpus // self.config.nodes
-        workers = gpus if on_gpu else self.workers
-        return workers, max(1, workers // ranks)
-
-    def _submit(self, job: Assignment, workers: int) -> Future[bool]:
-        return submit(job, workers, self.config.threads)
-
-    def _start(self, job: Assignment, workers: int) -> Future[bool]:
-        job.entry.failure_file.unlink(missing_ok=True)
-        if job.entry.path.exists() and not job.entry.is_complete():
-            console.print(f"Files are missing or cut short in {job.entry.path}. Computing it again: {job.label}")
-        try:
-            return self._submit(job, workers)
-        except BrokenProcessPool as error:
-            raise _explain(error, job) from error
-
-    @property
-    def _has_trained(self) -> bool:
-        return any(Entry(self.store, TRAIN.name, key).path.exists() for key in (*self.computed, *self.reused))
-
-    def _note_reuse(self, task: Task) -> None:
-        """A stored result also stands for the work that led to it."""
-        if task.key not in self.computed and task.key not in self.reused:
-            self.reused[task.key] = task.label
-            for need in task.needs:
-                self._note_reuse(need)
-
-
-def _explain(error: BaseException, job: Assignment) -> BaseException:
-    if isinstance(error, BrokenProcessPool):
-        error = StageFailed(WORKER_DIED)
-    error.add_note(f"Stopped at: {job.label}")
-    return error
-
-
-def _record_failure(error: BaseException, job: Assignment) -> BaseException:
-    # The cause may be a full disk.
-    with suppress(OSError):
-        write_whole(job.entry.failure_file, str(error).encode(errors="replace"))
-    return error
+CORES, GPUS = "cores", "GPUs"
+SECONDS_BETWEEN_CHECKS = 0.5
 
 
 def usable_cores() -> int:
     # A cluster job may use fewer cores than its node has.
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+@dataclass
+class LocalExecutor:
+    """Carries out each call before it returns. A task starts as soon as its inputs exist."""
+
+    store: Path
+    settings: ExecutorConfig
+    pool: WorkerPool
+    log: WorkLog = field(default_factory=WorkLog)
+    is_cancelled: Callable[[], bool] = lambda: False
+    # Stages that other jobs must have done, since those have the GPUs.
+    left_to_other_jobs: Collection[str] = ()
+
+    @property
+    def has_queued_work(self) -> bool:
+        return False
+
+    def compute(self, tasks: Sequence[Task]) -> None:
+        missing = find_missing(tasks, self.store)
+        for task in missing.stored:
+            self.log.note_reuse(task)
+        missing_keys = {task.key for task in missing.tasks}
+        needs = {task.key: {need.key for need in task.needs} & missing_keys for task in missing.tasks}
+        self.carry_out([task.assignment(self.store) for task in missing.tasks], needs)
+
+    def then(self, label: str, key: str, action: Action, state: Any) -> None:
+        action(state)
+
+    def make_runs(self, graph: Graph, scored: bool, action: RunAction, state: Any) -> None:
+        action(state, graph.chosen_runs, [stage for stage in RUN_STAGES if stage not in self.left_to_other_jobs])
+
+    def carry_out(self, assignments: Sequence[Assignment], needs: Mapping[str, set[str]]) -> None:
+        """Fill the assignments' entries, each after those whose keys `needs` has for it.
+
+        After a failure nothing new starts, and what is running may finish and be stored. A run that diverges holds
+        up only its own scoring, unless no run has yet shown the settings to be sound.
+        """
+        if not assignments:
+            return
+        for assignment in assignments:
+            if assignment.stage.name in self.left_to_other_jobs:
+                raise StageFailed(
+                    f"Another job should have done this, and has not: {assignment.label}. Run the command again."
+                )
+        schedule = Schedule(assignments, needs, self._place)
+        running: dict[Future[bool], Assignment] = {}
+        failure: BaseException | None = None
+        divergence: BaseException | None = None
+        with Progress(assignments) as progress:
+            while True:
+                if self.is_cancelled():
+                    raise Cancelled("The experiment was cancelled. Finished work is stored: run it again to go on.")
+                while not failure and (ready := schedule.take_next()):
+                    assignment, lane = ready
+                    _clear_last_attempt(assignment)
+                    running[self._start(assignment, lane)] = assignment
+                if not running:
+                    break
+                for future in wait(running, SECONDS_BETWEEN_CHECKS, FIRST_COMPLETED).done:
+                    assignment = running.pop(future)
+                    error = self._note_outcome(assignment, future)
+                    schedule.finish(assignment, has_succeeded=not error)
+                    if not error:
+                        progress.advance()
+                    elif isinstance(error, Diverged) and self._has_trained_a_run():
+                        divergence = divergence or error
+                    else:
+                        failure = failure or error
+                progress.show(list(running.values()))
+        if failure:
+            raise failure
+        if divergence:
+            divergence.add_note("The other runs are done. `report` judges them, and lists what failed.")
+            raise divergence
+
+    def _place(self, assignment: Assignment) -> Placement:
+        stage, settings = assignment.stage, self.settings
+        # A finished run is scored before the next starts, so that results and faults show early.
+        priority = 0 if stage.name == "eval" else 1
+        if stage.uses_accelerator and choose_device(settings.device) == "cuda":
+            # A run takes all the GPUs. Classifiers take one each.
+            at_once = 1 if stage.name in RUN_STAGES else settings.gpus // settings.nodes
+            return Placement(Lane(GPUS, at_once), priority=priority)
+        workers = settings.workers or max(1, usable_cores() // settings.threads)
+        ranks = settings.gpus if stage.name == "train" else 1
+        return Placement(Lane(CORES, workers), slots_taken=min(ranks, workers), priority=priority)
+
+    def _start(self, assignment: Assignment, lane: Lane) -> Future[bool]:
+        gpus = lane.slots if lane.name == GPUS else 0
+        return self.pool.start(assignment, WorkerKind(self.settings.threads, gpus))
+
+    def _note_outcome(self, assignment: Assignment, future: Future[bool]) -> BaseException | None:
+        """Put a success in the log, and a failure where `status` finds it. Returns the failure."""
+        error = future.exception()
+        if error:
+            error.add_note(f"Stopped at: {assignment.label}")
+            # The cause may be a full disk.
+            with suppress(OSError):
+                write_whole(assignment.entry.failure_file, str(error).encode(errors="replace"))
+        elif future.result():
+            self.log.computed[assignment.entry.key] = assignment.label
+        else:
+            self.log.reused[assignment.entry.key] = assignment.label
+        return error
+
+    def _has_trained_a_run(self) -> bool:
+        return any(Entry(self.store, "train", key).path.exists() for key in (*self.log.computed, *self.log.reused))
+
+
+def _clear_last_attempt(assignment: Assignment) -> None:
+    entry = assignment.entry
+    entry.failure_file.unlink(missing_ok=True)
+    if entry.path.exists() and not entry.is_complete():
+        console.print(f"Files are missing or cut short in {entry.path}. Computing it again: {assignment.label}")

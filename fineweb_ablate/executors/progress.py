@@ -1,7 +1,6 @@
-"""Progress on standard error: live bars in a terminal, a line now and then in a log."""
+"""Progress on standard error: a live bar in a terminal, a line now and then in a log."""
 
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
@@ -18,16 +17,17 @@ from fineweb_ablate.text import printable
 RUNNING_TASKS_SHOWN = 8
 
 
-class BatchProgress:
-    """Follows a batch of tasks that run side by side."""
+class Progress:
+    """Shows how many of a set of tasks are done, and what the running ones report."""
 
-    def __init__(self, jobs: Sequence[Assignment]) -> None:
-        self.total, self.done = len(jobs), 0
-        self.title = ", ".join(Counter(job.stage.name for job in jobs))
+    def __init__(self, assignments: Sequence[Assignment]) -> None:
+        self.total = len(assignments)
+        self.done = 0
+        self.title = ", ".join(dict.fromkeys(assignment.stage.name for assignment in assignments))
         self.started = self.last_line = time.monotonic()
         self.live = Live(console=console, transient=True, auto_refresh=False)
 
-    def __enter__(self) -> "BatchProgress":
+    def __enter__(self) -> "Progress":
         if console.is_terminal:
             self.live.start()
         return self
@@ -36,15 +36,17 @@ class BatchProgress:
         self.live.stop()
         console.print(self._headline())
 
-    def update(self, done: int, running: Sequence[Assignment]) -> None:
-        self.done = done
+    def advance(self) -> None:
+        self.done += 1
+
+    def show(self, running: Sequence[Assignment]) -> None:
         lines = []
-        for job in running[:RUNNING_TASKS_SHOWN]:
+        for assignment in running[:RUNNING_TASKS_SHOWN]:
             with suppress(FileNotFoundError):
-                lines.append(printable(f"  {job.label}: {job.entry.progress_file.read_text()}"))
+                lines.append(printable(f"  {assignment.label}: {assignment.entry.progress_file.read_text()}"))
         if console.is_terminal:
             bar = Table.grid(padding=(0, 1))
-            bar.add_row(ProgressBar(self.total, done, width=30), Text(self._headline()))
+            bar.add_row(ProgressBar(self.total, self.done, width=30), Text(self._headline()))
             self.live.update(Group(bar, *map(Text, lines)), refresh=True)
         elif time.monotonic() - self.last_line > SECONDS_BETWEEN_LOG_LINES:
             self.last_line = time.monotonic()

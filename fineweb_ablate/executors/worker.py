@@ -1,139 +1,105 @@
-"""The pool of worker processes, and what runs in them."""
+"""The program that a worker process runs: it fills one store entry after another, as the command sends them."""
 
 import gc
 import logging
-import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
-from collections.abc import Iterator
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import ExitStack, contextmanager
+import traceback
+from contextlib import ExitStack
+from multiprocessing.connection import Connection
 from pathlib import Path
+from queue import SimpleQueue
 
-from fineweb_ablate.errors import Cancelled, Terminated
-from fineweb_ablate.inputs.network import offline_environment
-from fineweb_ablate.store.tasks import Assignment, Output
+from fineweb_ablate.errors import StageFailed
+from fineweb_ablate.library_errors import FAILURES, USER_ERRORS
+from fineweb_ablate.store.tasks import Assignment, Counts, Output
 from training.signals import on_signals
 
-PARENTS_SIGNALS = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+# The command decides what these mean for its workers.
+COMMANDS_SIGNALS = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
+STOP_MESSAGE = b""
 
 # transformers imports torchao wherever it is installed, and that warns of kernels that only a GPU needs.
-for name in ("torchao", "torch.utils._pytree"):
-    logging.getLogger(name).setLevel(logging.ERROR)
-
-_pools: dict[tuple[int, int], ProcessPoolExecutor] = {}
+for logger_name in ("torchao", "torch.utils._pytree"):
+    logging.getLogger(logger_name).setLevel(logging.ERROR)
 
 
-@contextmanager
-def supervising_workers() -> Iterator[None]:
-    """Passes SIGUSR1 on to them, and stops them at the end. SIGTERM raises `Terminated`."""
-
-    def receive(number: int) -> None:
-        if number == signal.SIGTERM:
-            # A second one must not cut short the wait for the save.
-            signal.signal(number, lambda *_: None)
-            raise Terminated
-        _signal_workers(number)
-
-    with on_signals(receive):
-        try:
-            yield
-        finally:
-            _stop_workers(at_once=isinstance(sys.exception(), KeyboardInterrupt | Cancelled))
-
-
-def submit(job: Assignment, workers: int, threads: int) -> Future[bool]:
-    pool = _pool(workers, threads)
-    # A worker that this starts inherits the mask, and so cannot meet a signal before it is ready to ignore it.
-    earlier = signal.pthread_sigmask(signal.SIG_BLOCK, PARENTS_SIGNALS)
-    try:
-        return pool.submit(run_job, job)
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, earlier)
-
-
-def _pool(workers: int, threads: int) -> ProcessPoolExecutor:
-    """Jobs of a multirun share it, since a worker takes seconds to load its libraries."""
-    if (workers, threads) not in _pools:
-        _stop_workers()
-        os.environ.update(worker_environment(threads) | offline_environment())
-        _pools[workers, threads] = ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker)
-    return _pools[workers, threads]
-
-
-def _stop_workers(at_once: bool = False) -> None:
-    """`at_once` has training save, and loses other running tasks. The store holds nothing half-written."""
-    if at_once:
-        _signal_workers(signal.SIGTERM)
-    while _pools:
-        _pools.popitem()[1].shutdown(cancel_futures=True)
-
-
-def _signal_workers(number: int) -> None:
-    for worker in multiprocessing.active_children():
-        os.kill(worker.pid, number)  # type: ignore[arg-type]
-
-
-def worker_environment(threads: int) -> dict[str, str]:
-    return {
-        # The user's folder may hold an eval.py or a training/ that is not ours.
-        "PYTHONSAFEPATH": "1",
-        # The thread count decides the order of floating-point sums, so it must not follow the machine.
-        **dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"), str(threads)),
-        "TOKENIZERS_PARALLELISM": "false",
-        "TQDM_DISABLE": "1",
-        # Otherwise glibc hands each step's tensors back to the system, and faults them in again.
-        **dict.fromkeys(("MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"), str(2**28)),
-    }
-
-
-def _start_worker() -> None:
-    """Leave Ctrl-C to the parent, and die with the parent, however it ends."""
-    for number in PARENTS_SIGNALS:
-        signal.signal(number, signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, PARENTS_SIGNALS)
-    # The default of 700 spends much of a large library's import on collecting nothing.
-    gc.set_threshold(50_000)
-
-    def exit_with_parent() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
-
-    threading.Thread(target=exit_with_parent, daemon=True).start()
-
-
-def run_job(job: Assignment) -> bool:
-    """Fill the job's entry. False if another process had done so."""
-    entry, handlers = job.entry, ExitStack()
+def fill_entry(assignment: Assignment) -> bool:
+    """Compute the assignment into the store. False if another process had done so."""
+    entry, stage = assignment.entry, assignment.stage
+    signal_handlers = ExitStack()
     signals: set[int] = set()
 
-    def write(folder: Path) -> dict:
-        if job.stage.resumable:
-            handlers.enter_context(on_signals(signals.add))
+    def write(folder: Path) -> Counts:
+        if stage.resumable:
+            signal_handlers.enter_context(on_signals(signals.add))
         out = Output(folder, entry.progress_file, entry.unfinished / "checkpoints", signals)
-        job.check_unchanged()
-        counts = job.stage.function(out, **job.arguments)
+        assignment.check_unchanged()
+        counts = stage.function(out, **assignment.arguments)
         # Training reads its starting point once, and is not thrown away for what happens to it later.
-        if not job.stage.resumable:
-            job.check_unchanged()
+        if not stage.resumable:
+            assignment.check_unchanged()
         return counts
 
     try:
-        with handlers:
-            return entry.build(job.description, write, job.stage.resumable)
+        with signal_handlers:
+            return entry.build(assignment.description, write, stage.resumable)
     finally:
-        # The stage only put the end off. The pool is being torn down, and its queues may never answer.
+        # The stage only put the end off, in order to save.
         if signal.SIGTERM in signals:
             os._exit(128 + signal.SIGTERM)
         _release_gpu_memory()
 
 
+def serve(connection: Connection) -> None:
+    """Answer each pickled assignment with what `fill_entry` returns or raises, until told to stop."""
+    for number in COMMANDS_SIGNALS:
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, COMMANDS_SIGNALS)
+    # The default of 700 spends much of a large library's import on collecting nothing.
+    gc.set_threshold(50_000)
+    # Otherwise a child that outlived this process would hide its death from the command.
+    os.set_inheritable(connection.fileno(), False)
+
+    messages: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=_receive, args=(connection, messages), daemon=True).start()
+    while (message := messages.get()) != STOP_MESSAGE:
+        try:
+            answer = pickle.dumps(fill_entry(pickle.loads(message)))
+        except (Exception, SystemExit) as error:
+            answer = _pickled_error(error)
+        connection.send_bytes(answer)
+
+
+def _receive(connection: Connection, messages: SimpleQueue[bytes]) -> None:
+    """Listen even during a task, so that this process dies with the command, however that ends."""
+    try:
+        while (message := connection.recv_bytes()) != STOP_MESSAGE:
+            messages.put(message)
+    except (EOFError, OSError):
+        os._exit(1)
+    messages.put(STOP_MESSAGE)
+
+
+def _pickled_error(error: BaseException) -> bytes:
+    if isinstance(error, (*USER_ERRORS, *FAILURES)):
+        return pickle.dumps(error)
+    # A fault in the code. Its type may not survive pickling, and its traceback would not.
+    details = "".join(traceback.format_exception(error))
+    return pickle.dumps(StageFailed(f"A task failed unexpectedly: {error!r}\n{details}"))
+
+
 def _release_gpu_memory() -> None:
     """The next task's ranks may be other processes, which cannot use what torch has cached here."""
-    if (torch := sys.modules.get("torch")) and torch.cuda.is_initialized():
+    torch = sys.modules.get("torch")
+    if torch and torch.cuda.is_initialized():
         gc.collect()
         torch.cuda.empty_cache()
         torch.cuda.reset_peak_memory_stats()
+
+
+if __name__ == "__main__":
+    serve(Connection(int(sys.argv[1])))

@@ -53,6 +53,7 @@ def all_tables(results: Findings) -> dict[str, Table]:
         "overlap": overlap(results),
         "funnel": funnel(results.funnels),
         "removed": Table(_text("variant", "step", "url", "text"), results.removed),
+        "paper": beside_the_paper(results),
     }
     return {name: table for name, table in tables.items() if table.rows and len(table.columns) > 1}
 
@@ -164,6 +165,18 @@ def funnel(funnels: Mapping[str, Funnel]) -> Table:
     }
     rows = [[title, *row] for title, row in counts.items() if any(row) or not title.startswith("dropped")]
     return Table([Column("count of"), *(Column(name, ",") for name in funnels)], rows)
+
+
+def beside_the_paper(results: Findings) -> Table:
+    """For one of the paper's ablations: its figures and ours, in per cent."""
+    means, rows = results.mean_scores(), []
+    for name, (published_score, published_removed) in (results.published or {}).items():
+        ours, verdict = means.get(name, {}), results.verdicts.get(name, {})
+        shares = ours.get("last_aggregate"), ours.get("aggregate"), verdict.get("tokens_removed")
+        last, mean, removed = (None if share is None else 100 * share for share in shares)
+        rows.append([name, published_score, last, mean, published_removed, removed, verdict.get("verdict")])
+    titles = ("published score", "our score, last", "our score, mean", "published removed", "our removed")
+    return Table([Column("variant"), *(Column(title, ".2f") for title in titles), Column("our verdict")], rows)
 
 
 def _text(*titles: str) -> list[Column]:

@@ -1,4 +1,4 @@
-"""What a report is made from."""
+"""An experiment's scores and verdicts: what a report is made from."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -7,21 +7,23 @@ from typing import Any, NamedTuple
 
 from fineweb_ablate.experiment.definition import SweptVariant
 from fineweb_ablate.experiment.runs import Run
-from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.results.catalog import Training
 from fineweb_ablate.results.funnel import Funnel
 from fineweb_ablate.verdicts.metrics import METRICS
 
 
 @dataclass(frozen=True)
 class RunResult:
-    """`checkpoints` maps a point on the results' axis to its scores. `key` is equal for the same run anywhere."""
-
     run: Run
+    # Equal for the same run in any experiment.
     key: str
+    # For each checkpoint's place on the findings' axis, its metrics, and under "tasks" each task's.
     checkpoints: Mapping[float, Mapping[str, Any]]
+    # The training loss at each step.
     losses: Sequence[float] = ()
 
     def score(self, metric: str) -> float:
+        """The mean of the last checkpoints, which is what verdicts compare."""
         from fineweb_ablate.verdicts.runs import run_score
 
         return run_score([scores[metric] for scores in self.checkpoints.values()])
@@ -32,6 +34,8 @@ class RunResult:
 
 
 class Removed(NamedTuple):
+    """The start of a document that a variant drops."""
+
     variant: str
     step: str
     url: str | None
@@ -39,33 +43,41 @@ class Removed(NamedTuple):
 
 
 class Overlap(NamedTuple):
-    """A recipe's documents that share a run of words with a scored item, and for each task the share of such items."""
+    """A recipe's documents that share a run of words with a scored item."""
 
     documents: int
     token_share: float
+    # For each task, the share of its items that those documents touch.
     items_found: dict[str, float]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Findings:
-    """`metric` decides, and `missing` says why each absent run is so."""
-
-    config: Config
     name: str
     variants: list[str]
+    # The metric that decides.
     metric: str
     runs: list[RunResult]
+    # Why each absent run is so.
     missing: Mapping[Run, str]
     verdicts: Mapping[str, dict[str, Any]]
+    # What tells a run's checkpoints apart. Empty if there is one score a run.
     axis: str = "tokens"
+    # None for another trainer's scores.
+    training: Training | None = None
     funnels: Mapping[str, Funnel] = field(default_factory=dict)
     removed: Sequence[Removed] = ()
-    notes: Sequence[str] = ()
-    sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
     overlap: Mapping[str, Overlap] = field(default_factory=dict)
+    sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
+    notes: Sequence[str] = ()
+    # For one of the paper's ablations: each variant's published score and share removed, and how this set-up differs.
+    published: Mapping[str, tuple[float | None, float | None]] | None = None
+    departures: Sequence[str] = ()
+    settings: Mapping[str, Any] = field(default_factory=dict)
 
     @property
     def metrics(self) -> list[str]:
+        """All that the runs have, whether they decide or not."""
         return [metric for metric in METRICS if self.runs[0].last.get(metric) is not None]
 
     def runs_of(self, variant: str) -> list[RunResult]:
@@ -73,9 +85,9 @@ class Findings:
 
     def mean_scores(self) -> dict[str, dict[str, float]]:
         """Each variant's mean over its seeds, by the run's score and by the last checkpoint alone."""
-        return {
-            variant: {metric: fmean(run.score(metric) for run in runs) for metric in self.metrics}
-            | {f"last_{metric}": fmean(run.last[metric] for run in runs) for metric in self.metrics}
-            for variant in self.variants
-            if (runs := self.runs_of(variant))
-        }
+        means = {}
+        for variant in self.variants:
+            if runs := self.runs_of(variant):
+                means[variant] = {metric: fmean(run.score(metric) for run in runs) for metric in self.metrics}
+                means[variant] |= {f"last_{metric}": fmean(run.last[metric] for run in runs) for metric in self.metrics}
+        return means

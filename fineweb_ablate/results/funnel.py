@@ -1,11 +1,12 @@
-"""What became of a variant's documents, read from the store."""
+"""What became of a recipe's documents, read from the counts in the store."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.results.catalog import RecipeEntries
+from fineweb_ablate.store.reader import Store
 
 
 @dataclass(frozen=True)
@@ -22,48 +23,55 @@ class Funnel:
 
 
 class Supply(NamedTuple):
-    """`tokens` is what one pass gives a run, with a separator after each document."""
-
+    # What one pass gives a run, with a separator after each document.
     tokens: int
+    # The documents that the recipe keeps, and that runs must not see because they hold held-out text.
     held_out_documents: int
 
 
-def read_supplies(graph: Graph, recipes: Iterable[str]) -> dict[str, Supply]:
-    """For those that are stored."""
-    supplies = {}
-    for name in recipes:
-        tasks = graph.variant(name).supply, graph.variant(name).training_supply
-        if graph.is_stored(*tasks):
-            kept, left = (graph.entry(task).counts for task in tasks)
-            supplies[name] = Supply(left["one_pass"], kept["documents"] - left["documents"])
-    return supplies
+def read_funnels(recipes: Mapping[str, RecipeEntries], store: Store) -> dict[str, Funnel]:
+    """The funnel of each recipe that is built."""
+    built = {name: recipe for name, recipe in recipes.items() if recipe.shards and store.has_counts(*recipe.funnel)}
+    return {name: read_funnel(recipe, store) for name, recipe in built.items()}
 
 
-def read_dropped(graph: Graph, variant: str) -> dict[str, int]:
-    shards, dropped = graph.variant(variant).shards, Counter[str]()
-    for shard in shards:
-        dropped.update(graph.entry(shard.extract).counts["dropped"])
-    for segment in (segment for shard in shards for segment in shard.segments):
-        names = (check.name for check in segment.checks)
-        dropped.update(dict(zip(names, graph.entry(segment.mask).counts["dropped"], strict=True)))
-    return dict(dropped)
-
-
-def read_funnel(graph: Graph, variant: str) -> Funnel:
-    extracts = [graph.entry(shard.extract).counts for shard in graph.variant(variant).shards]
-    supply = graph.entry(graph.variant(variant).supply).counts
+def read_funnel(recipe: RecipeEntries, store: Store) -> Funnel:
+    extracts = [store.counts(shard.extract) for shard in recipe.shards]
+    supply = store.counts(recipe.supply)
     return Funnel(
         documents_in=sum(extract["records"] for extract in extracts),
         documents_kept=supply["documents"],
         tokens_kept=supply["tokens"],
-        dropped=read_dropped(graph, variant),
+        dropped=read_dropped(recipe, store),
         without_url=sum(extract["without_url"] for extract in extracts),
-        problems=read_problems(graph, variant),
-        share_sampled=graph.variant(variant).share_sampled,
+        problems=read_problems(recipe, store),
+        share_sampled=recipe.share_sampled,
     )
 
 
-def read_problems(graph: Graph, variant: str) -> list[str]:
+def read_dropped(recipe: RecipeEntries, store: Store) -> dict[str, int]:
+    """How many documents each reason dropped: first extraction's reasons, then the rules."""
+    dropped = Counter[str]()
+    for shard in recipe.shards:
+        dropped.update(store.counts(shard.extract)["dropped"])
+    for shard in recipe.shards:
+        for rules, mask in zip(recipe.rules_by_segment, shard.masks, strict=True):
+            dropped.update(dict(zip(rules, store.counts(mask)["dropped"], strict=True)))
+    return dict(dropped)
+
+
+def read_problems(recipe: RecipeEntries, store: Store) -> list[str]:
     """Where the first unreadable records of each input file are."""
-    shards = graph.variant(variant).shards
-    return [f"{shard.name}, {problem}" for shard in shards for problem in graph.entry(shard.extract).counts["problems"]]
+    return [
+        f"{shard.name}, {problem}" for shard in recipe.shards for problem in store.counts(shard.extract)["problems"]
+    ]
+
+
+def read_supplies(recipes: Mapping[str, RecipeEntries], store: Store) -> dict[str, Supply]:
+    """What each recipe leaves for runs, where that is stored."""
+    supplies = {}
+    for name, recipe in recipes.items():
+        if recipe.training_supply and store.has_counts(recipe.supply, recipe.training_supply):
+            kept, for_training = store.counts(recipe.supply), store.counts(recipe.training_supply)
+            supplies[name] = Supply(for_training["one_pass"], kept["documents"] - for_training["documents"])
+    return supplies

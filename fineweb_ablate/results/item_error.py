@@ -6,43 +6,49 @@ from typing import Any
 
 from eval.benchmarks import HELD_OUT, task_weights
 from fineweb_ablate.experiment.runs import Run
-from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.results.catalog import Catalog
 from fineweb_ablate.results.judge import Pair
 from fineweb_ablate.stages.evaluate import RESULTS_FILE
-from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.verdicts.metrics import METRICS
 
 
-def item_error(graph: Graph, pairs: Mapping[str, Sequence[Pair]]) -> dict[str, float | None]:
+def item_errors(pairs: Mapping[str, Sequence[Pair]], catalog: Catalog, store: Store) -> dict[str, float | None]:
     """Each comparison's standard error over items, with each task and subject sampled apart."""
     import pandas as pd
     from pyarrow.json import read_json
 
     from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED
 
-    metric = graph.config.experiment.metric
-    weights = {HELD_OUT: 1.0} if metric == HELD_OUT_METRIC else task_weights(graph.config.eval.tasks)
+    metric = METRICS[catalog.judging.metric]
+    weights = {HELD_OUT: 1.0} if metric.scored_on == "held_out" else task_weights(catalog.counted_tasks)
+    entries_by_run = {entries.run: entries for entries in catalog.runs}
+
+    def holds_a_counted_task(name: str) -> bool:
+        manifest = store.entry(name).manifest()
+        return bool(manifest and manifest["identity"]["items"].keys() & weights)
 
     @cache
     def item_scores(run: Run) -> Any:
-        averaged = list(graph.evals(run).values())[-CHECKPOINTS_AVERAGED:]
-        tasks = [task for own in averaged for task in own if task.identity["items"].keys() & weights]
-        items = pd.concat(read_json(graph.entry(task).path / RESULTS_FILE).to_pandas() for task in tasks)
-        if metric == HELD_OUT_METRIC:
-            items = items.assign(subject="", score=items["bits"] / items["bytes"].mean())
-        elif metric == "aggregate":
-            # A stock task may have `acc` alone.
-            items["score"] = items.reindex(columns=["acc_norm", "acc"]).bfill(axis=1)["acc_norm"].to_numpy()
-        else:
-            items["score"] = items[metric]
+        """Each item's mean over the checkpoints that make the run's score."""
+        assert metric.of_items
+        averaged = list(entries_by_run[run].evals.values())[-CHECKPOINTS_AVERAGED:]
+        files = [store.file(name, RESULTS_FILE) for names in averaged for name in names if holds_a_counted_task(name)]
+        items = pd.concat((read_json(file).to_pandas() for file in files), ignore_index=True)
+        items["score"] = metric.of_items(items)
+        if metric.scored_on == "held_out":
+            items["subject"] = ""
         return items[items["task"].isin(weights)].groupby(["task", "subject", "index"])["score"].mean()
 
-    def error(own: Sequence[Pair]) -> float | None:
-        runs = [result.run for pair in own for result in pair]
-        if not own or not all(graph.entry(task).is_complete() for run in runs for task in graph.all_evals(run)):
+    def standard_error(comparison: Sequence[Pair]) -> float | None:
+        evals = [name for pair in comparison for result in pair for name in entries_by_run[result.run].all_evals]
+        if not (metric.of_items and comparison and all(store.entry(name).is_complete() for name in evals)):
             return None
-        gains: Any = sum(item_scores(one.run) - item_scores(other.run) for one, other in own) / len(own)
-        subjects = gains.groupby(["task", "subject"]).sem() ** 2
-        tasks = subjects.groupby("task").mean() / subjects.groupby("task").size()
-        return None if subjects.isna().any() else float((tasks * pd.Series(weights) ** 2).sum() ** 0.5)
+        gains: Any = sum(item_scores(result.run) - item_scores(reference.run) for result, reference in comparison)
+        subject_variances = (gains / len(comparison)).groupby(["task", "subject"]).sem() ** 2
+        if subject_variances.isna().any():
+            return None
+        task_variances = subject_variances.groupby("task").mean() / subject_variances.groupby("task").size()
+        return float((task_variances * pd.Series(weights) ** 2).sum() ** 0.5)
 
-    return {name: error(own) for name, own in pairs.items()}
+    return {variant: standard_error(comparison) for variant, comparison in pairs.items()}

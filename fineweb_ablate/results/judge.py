@@ -1,64 +1,90 @@
 """Verdicts on runs, allowing for the looks that the store remembers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from fineweb_ablate.experiment.runs import Run
-from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.results.catalog import Judging
 from fineweb_ablate.results.findings import RunResult
 from fineweb_ablate.results.looks import Look, record_looks
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.verdicts.decide import decide, paper_rule
 from fineweb_ablate.verdicts.metrics import METRICS
 
+# A variant's run, and its reference's under the same seed.
 Pair = tuple[RunResult, RunResult]
+# For each variant, its row as the JSON output has it.
+Verdicts = dict[str, dict[str, Any]]
 
 
 def pairs_of(runs: Sequence[RunResult], variant: str, reference: str) -> list[Pair]:
     references = {result.run.seed: result for result in runs if result.run.variant == reference}
     return [
-        (own, references[own.run.seed]) for own in runs if own.run.variant == variant and own.run.seed in references
+        (result, references[result.run.seed])
+        for result in runs
+        if result.run.variant == variant and result.run.seed in references
     ]
 
 
 def judge(
+    *,
     runs: Sequence[RunResult],
     missing: Mapping[Run, str],
     references: Mapping[str, str],
-    baseline: str,
-    metric: str,
-    config: Config,
-    subjects: Mapping[str, str],
-    **options: Any,
-) -> dict[str, dict[str, Any]]:
-    """`subjects` has a key for each comparison that no seed changes. `options` go to `decide`."""
+    judging: Judging,
+    store: Path,
+    subjects: Mapping[str, str | None],
+    too_costly: Collection[str] = (),
+    unchanged: Collection[str] | None = None,
+) -> Verdicts:
+    """Compare each variant with its reference, and remember that as a look.
+
+    `subjects` has a key for each comparison that no seed changes. `too_costly` and `unchanged` are as for `decide`.
+    """
     import pandas as pd
 
     if not references:
         return {}
-    pairs = {name: pairs_of(runs, name, reference) for name, reference in references.items()}
-    looks = record_looks(config.store, {name: _look(own, metric, subjects.get(name)) for name, own in pairs.items()})
+    metric = judging.metric
+    pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
+    looks = record_looks(store, {variant: _look(pairs[variant], metric, subjects.get(variant)) for variant in pairs})
     scores = [(*result.run, METRICS[metric].sign * result.score(metric)) for result in runs]
     frame = decide(
         pd.DataFrame(scores, columns=["variant", "seed", "score"]),
-        baseline,
+        str(judging.baseline),
         against=references,
-        min_gain=config.experiment.min_gain,
-        look={name: look + config.experiment.earlier_looks for name, look in looks.items()},
-        **options,
+        min_gain=judging.min_gain,
+        too_costly=too_costly,
+        unchanged=unchanged,
+        look={variant: look + judging.earlier_looks for variant, look in looks.items()},
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
-    for name, reference in references.items():
-        rows[name]["missing_seeds"] = list(dict.fromkeys(r.seed for r in missing if r.variant in (name, reference)))
-        if pairs[name] and rows[name]["verdict"] != "no_change":
-            # The paper compares accuracy at the last checkpoint.
-            theirs = "aggregate" if runs[0].last.get("aggregate") is not None else metric
-            gain = fmean(own.last[theirs] - other.last[theirs] for own, other in pairs[name])
-            rows[name]["paper_rule"] = paper_rule(METRICS[theirs].sign * gain)
-    return {name: rows[name] | {"tokens_removed": None, "item_error": None} for name in references}
+
+    verdicts: Verdicts = {}
+    for variant, reference in references.items():
+        missing_seeds = dict.fromkeys(run.seed for run in missing if run.variant in (variant, reference))
+        verdicts[variant] = rows[variant] | {
+            "missing_seeds": list(missing_seeds),
+            "tokens_removed": None,
+            "item_error": None,
+        }
+        if pairs[variant] and rows[variant]["verdict"] != "no_change":
+            verdicts[variant]["paper_rule"] = _by_the_papers_rule(pairs[variant], metric)
+    return verdicts
+
+
+def _by_the_papers_rule(pairs: Sequence[Pair], deciding_metric: str) -> str | None:
+    """The paper compares accuracy at the last checkpoint."""
+    metric = "aggregate" if pairs[0][0].last.get("aggregate") is not None else deciding_metric
+    gain = fmean(run.last[metric] - reference_run.last[metric] for run, reference_run in pairs)
+    return paper_rule(METRICS[metric].sign * gain)
 
 
 def _look(pairs: Sequence[Pair], metric: str, subject: str | None) -> Look:
-    keys = sorted(key_of(sorted(run.key for run in pair)) for pair in pairs)
-    return Look(subject=subject, pairs=keys, scores=key_of(sorted(run.score(metric) for pair in pairs for run in pair)))
+    return Look(
+        subject=subject,
+        pairs=sorted(key_of(sorted(run.key for run in pair)) for pair in pairs),
+        scores=key_of(sorted(run.score(metric) for pair in pairs for run in pair)),
+    )

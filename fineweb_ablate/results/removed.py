@@ -1,49 +1,49 @@
 """A few of the documents that a variant removes, to read."""
 
-from itertools import islice
-
 import numpy as np
 
 from data_pipeline.edits.pii import mask_pii
 from data_pipeline.select import KEPT, read_kept
-from data_pipeline.tables import hash_ids, iter_column, read_column
-from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.graph.shard import Shard
+from data_pipeline.tables import hash_ids, read_column, read_rows
+from fineweb_ablate.results.catalog import Catalog, ShardEntries
 from fineweb_ablate.results.findings import Removed
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.reader import Store
 
-DOCUMENTS = 4
+DOCUMENTS_SHOWN = 4
 FILES_READ = 4
-CHARACTERS = 400
+CHARACTERS_SHOWN = 400
 
 
-def sample_removed(graph: Graph, variant: str) -> list[Removed]:
-    """Only those that its reference keeps, where both start from the same documents."""
-    reference = graph.experiment.references.get(variant)
-    others = graph.variant(reference).shards if reference in graph.experiment.recipes else []  # type: ignore[arg-type]
-    by_documents = {shard.documents.key: shard for shard in others}
-    shards = graph.variant(variant).shards[:FILES_READ]
-    found = (row for shard in shards for row in _removed(graph, shard, by_documents.get(shard.documents.key)))
-    return [Removed(variant, *row) for row in islice(found, DOCUMENTS)]
-
-
-def _removed(graph: Graph, shard: Shard, reference: Shard | None) -> list[tuple[str, str | None, str]]:
-    tasks = [shard.documents, shard.final_mask, *([reference.final_mask] if reference else [])]
-    if not all(graph.entry(task).is_complete() for task in tasks):
-        return []
-    documents, mask, *reference_mask = map(graph.rows, tasks)
-    dropped_by = read_column(mask, "dropped_by")
-    rows = np.flatnonzero(np.all([dropped_by != KEPT, *map(read_kept, reference_mask)], axis=0))
-    chosen = set(rows[np.argsort(hash_ids(documents)[rows])[:DOCUMENTS]].tolist())
-    contents = zip(iter_column(documents, "url"), iter_column(documents, "text"), strict=True)
-    steps = [check.name for check in shard.segments[-1].checks]
-    return [
-        (steps[dropped_by[row]], url, excerpt(text))
-        for row, (url, text) in enumerate(islice(contents, max(chosen, default=-1) + 1))
-        if row in chosen
-    ]
+def sample_removed(variant: str, catalog: Catalog, store: Store) -> list[Removed]:
+    """Documents that the variant drops. Where its reference starts from the same documents, only those that it keeps."""
+    recipe, reference = catalog.recipes[variant], catalog.recipes.get(catalog.references.get(variant, ""))
+    reference_masks = {shard.documents[-1]: shard.masks[-1] for shard in reference.shards} if reference else {}
+    removed: list[Removed] = []
+    for shard in recipe.shards[:FILES_READ]:
+        if len(removed) < DOCUMENTS_SHOWN:
+            for position, url, text in _dropped_in(shard, reference_masks.get(shard.documents[-1]), store):
+                removed.append(Removed(variant, recipe.rules_by_segment[-1][position], url, excerpt(text)))
+    return removed[:DOCUMENTS_SHOWN]
 
 
 def excerpt(text: str) -> str:
-    """Pages get passed around, so addresses are masked even where the recipe leaves them."""
-    masked = mask_pii(text[: 2 * CHARACTERS]).text
-    return masked if len(masked) <= CHARACTERS else f"{masked[:CHARACTERS]}..."
+    """The start of a document. Pages get passed around, so addresses are masked even where the recipe leaves them."""
+    masked = mask_pii(text[: 2 * CHARACTERS_SHOWN]).text
+    return masked if len(masked) <= CHARACTERS_SHOWN else f"{masked[:CHARACTERS_SHOWN]}..."
+
+
+def _dropped_in(shard: ShardEntries, reference_mask: str | None, store: Store) -> list[tuple[int, str | None, str]]:
+    """For a seeded few: the position of the rule that dropped it, its URL and its text."""
+    needed = filter(None, [shard.documents[-1], shard.masks[-1], reference_mask])
+    if not all(store.entry(name).is_complete() for name in needed):
+        return []
+    documents = store.file(shard.documents[-1], ROWS)
+    dropped_by = read_column(store.file(shard.masks[-1], ROWS), "dropped_by")
+    is_candidate = dropped_by != KEPT
+    if reference_mask:
+        is_candidate &= read_kept(store.file(reference_mask, ROWS))
+    candidates = np.flatnonzero(is_candidate)
+    rows = sorted(candidates[np.argsort(hash_ids(documents)[candidates])[:DOCUMENTS_SHOWN]].tolist())
+    urls, texts = read_rows(documents, "url", rows), read_rows(documents, "text", rows)
+    return [(int(dropped_by[row]), urls[row], texts[row]) for row in rows]

@@ -1,128 +1,188 @@
 """An experiment's scores and verdicts, as far as the store holds them."""
 
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
+from eval.benchmarks import HELD_OUT
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.runs import Run
-from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.results.comparable import check_comparable, other_settings
+from fineweb_ablate.results import notes
+from fineweb_ablate.results.catalog import Catalog, RunEntries, StoredExperiment
+from fineweb_ablate.results.comparable import check_comparable, conditions_of
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
-from fineweb_ablate.results.funnel import read_funnel
-from fineweb_ablate.results.item_error import item_error
-from fineweb_ablate.results.judge import judge, pairs_of
+from fineweb_ablate.results.funnel import Funnel, read_funnels
+from fineweb_ablate.results.item_error import item_errors
+from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
 from fineweb_ablate.results.removed import sample_removed
-from fineweb_ablate.stages.train import read_log
+from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.store.keys import key_of
-from training.config import LOG
+from fineweb_ablate.store.reader import Store
 
 
-def collect(graph: Graph) -> Findings:
-    """Reads every variant even when one is selected, so that narrowing does not change an interval."""
-    experiment, config = graph.experiment, graph.config
-    selected = experiment.chosen_variants
-    stored = [name for name in experiment.recipes if graph.is_stored(*graph.variant(name).funnel_tasks)]
-    funnels = {name: read_funnel(graph, name) for name in stored}
-    runs = {run: read_run(graph, run) for run in graph.runs(experiment.variants)}
-    finished = [result for result in runs.values() if result]
-    absent = [run for run, result in runs.items() if not result]
-    different = other_settings(graph, absent)
-    missing = {run: _failure(graph, run) or different.get(run) or _progress(graph, run) for run in absent}
+def collect(experiment: StoredExperiment) -> Findings:
+    """Judge the experiment. Every variant is read even if one is chosen, so that narrowing changes no interval."""
+    catalog, store, chosen = experiment.catalog, experiment.store, experiment.chosen_variants
+    finished: list[RunResult] = []
+    unfinished: list[RunEntries] = []
+    for entries in experiment.runs_of_all_variants:
+        if result := read_run(entries, catalog, store):
+            finished.append(result)
+        else:
+            unfinished.append(entries)
+    missing = {entries.run: _why_missing(entries, store) for entries in unfinished}
+    _check_there_is_something_to_judge(experiment, finished, unfinished, missing)
+    scored = [entries for entries in experiment.runs_of_all_variants if entries.run not in missing]
+    allowed_differences = check_comparable(conditions_of(scored, store), catalog.judging.allow_differences)
 
-    has_pairs = any(pairs_of(finished, *pair) for pair in experiment.references.items())
-    if finished and different and experiment.references and not (has_pairs or experiment.narrowed_to):
-        run = next(iter(different))
-        raise UserError(f"Runs that differ in more than their data are not compared: {run} is {different[run]}.")
+    funnels = read_funnels(catalog.recipes, store)
+    verdicts = _judge(experiment, finished, missing)
+    findings = Findings(
+        name=catalog.name,
+        variants=catalog.variants,
+        metric=catalog.judging.metric,
+        runs=finished,
+        missing=missing,
+        verdicts={name: verdict for name, verdict in verdicts.items() if name in chosen},
+        training=catalog.training,
+        funnels=funnels,
+        removed=[document for name in chosen if name in funnels for document in sample_removed(name, catalog, store)],
+        overlap=_overlaps(catalog, funnels, store),
+        sweep=catalog.sweep,
+        published=catalog.published,
+        departures=catalog.departures,
+        settings=catalog.settings,
+    )
+    all_notes = [
+        *experiment.notes,
+        *allowed_differences,
+        *notes.on_verdicts(findings),
+        *catalog.notes,
+        *notes.on_limits_of_scale(catalog, findings.verdicts),
+    ]
+    return replace(findings, notes=all_notes)
+
+
+def _why_missing(entries: RunEntries, store: Store) -> str:
+    for name in filter(None, [entries.train, *entries.all_evals]):
+        failure_file = store.entry(name).failure_file
+        if not store.has_counts(name) and failure_file.exists():
+            return f"failed: {failure_file.read_text()}"
+    if entries.stored_otherwise:
+        return entries.stored_otherwise
+    if not entries.train:
+        return "its data is not built"
+    return "trained, and not scored" if store.has_counts(entries.train) else "not trained"
+
+
+def _check_there_is_something_to_judge(
+    experiment: StoredExperiment,
+    finished: Sequence[RunResult],
+    unfinished: Sequence[RunEntries],
+    missing: Mapping[Run, str],
+) -> None:
+    catalog = experiment.catalog
+    with_other_settings = [entries for entries in unfinished if entries.stored_otherwise]
     if not finished:
-        run = next(iter(different or missing))
+        example = next(
+            (f" ({entries.run}: {missing[entries.run]})" for entries in [*with_other_settings, *unfinished]), ""
+        )
         raise UserError(
-            f"{graph.store} holds no scored run of {experiment.name} with these settings ({run}: {missing[run]}). "
+            f"{experiment.store.folder} holds no scored run of {catalog.name} with these settings{example}. "
             "Give `report` the overrides that `run` had, or use `run`."
         )
-    notes = check_comparable(graph, [result.run for result in finished])
-    verdicts = {name: row for name, row in _judge(graph, finished, missing).items() if name in selected}
-    removed = [document for name in selected if name in funnels for document in sample_removed(graph, name)]
-    name, variants, metric = experiment.name, experiment.variants, config.experiment.metric
-    overlap = {name: own for name, funnel in funnels.items() if (own := _overlap(graph, name, funnel.tokens_kept))}
-    return Findings(
-        *(config, name, variants, metric, finished, missing, verdicts),
-        *("tokens", funnels, removed, notes, experiment.sweep, overlap),
-    )
+    has_pairs = any(pairs_of(finished, variant, reference) for variant, reference in catalog.references.items())
+    if with_other_settings and catalog.references and not has_pairs and not experiment.narrowed_to:
+        first = with_other_settings[0]
+        raise UserError(
+            f"Runs that differ in more than their data are not compared: {first.run} is {first.stored_otherwise}."
+        )
+    if finished[0].last.get(catalog.judging.metric) is None:
+        raise UserError(f"The runs of {catalog.name} were not scored in a way that gives {catalog.judging.metric}.")
 
 
-def _overlap(graph: Graph, recipe: str, tokens: int) -> Overlap | None:
-    if not ((task := graph.contamination(recipe)) and graph.is_stored(task)):
-        return None
-    counts = graph.entry(task).counts
-    found = zip(graph.config.eval.all_tasks, counts["found"], counts["items"], strict=True)
-    return Overlap(
-        counts["documents"], counts["tokens"] / (tokens or 1), {name: n / (of or 1) for name, n, of in found}
-    )
-
-
-def read_run(graph: Graph, run: Run) -> RunResult | None:
-    if not (
-        graph.has_stream(run) and graph.is_stored(*graph.items.values()) and graph.is_stored(*graph.all_evals(run))
-    ):
-        return None
-    trained = graph.entry(graph.train(run))
-    losses = [step["loss"] for step in read_log(trained.path)] if (trained.path / LOG).exists() else []
-    if len(losses) != graph.config.scale.train.steps:  # The log was cut.
-        losses = []
-    tokens_at = graph.config.scale.tokens_at
-    checkpoints = {float(tokens_at(step)): graph.scores(tasks) for step, tasks in graph.evals(run).items()}
-    return RunResult(run, trained.key, checkpoints, losses)
-
-
-def _failure(graph: Graph, run: Run) -> str | None:
-    if not graph.has_stream(run):
-        return None
-    tasks = [graph.train(run), *(graph.all_evals(run) if graph.is_stored(*graph.items.values()) else ())]
-    files = (graph.entry(task).failure_file for task in tasks if not graph.is_stored(task))
-    return next((f"failed: {file.read_text()}" for file in files if file.exists()), None)
-
-
-def _progress(graph: Graph, run: Run) -> str:
-    if not graph.has_stream(run):
-        return "its data is not built"
-    return "trained, and not scored" if graph.is_stored(graph.train(run)) else "not trained"
-
-
-def _judge(graph: Graph, runs: list[RunResult], missing: dict[Run, str]) -> dict[str, dict[str, Any]]:
-    settings, references = graph.config.experiment, graph.experiment.references
+def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Run, str]) -> Verdicts:
+    catalog, store = experiment.catalog, experiment.store
+    references, limit = catalog.references, catalog.judging.max_tokens_removed
     # A mixture has no supply of its own to compare.
-    unmixed = (pair for pair in references.items() if graph.experiment.mixtures.keys().isdisjoint(pair))
-    removed = {name: _tokens_removed(graph, name, reference) for name, reference in unmixed}
-    limit = settings.max_tokens_removed
-    if limit is not None and any(removed.get(result.run.variant, 0) is None for result in runs):
+    tokens_removed = {
+        variant: _tokens_removed(variant, reference, catalog, store)
+        for variant, reference in references.items()
+        if variant not in catalog.mixtures and reference not in catalog.mixtures
+    }
+    if limit is not None and any(tokens_removed.get(result.run.variant, 0) is None for result in runs):
         raise UserError("experiment.max_tokens_removed needs token counts that the store lacks. Run `data` first.")
     verdicts = judge(
-        *(runs, missing, references, str(settings.baseline), settings.metric, graph.config),
-        {name: _subject(graph, name, reference) for name, reference in references.items()},
-        too_costly=[name for name, share in removed.items() if limit is not None and (share or 0) > limit],
-        unchanged=[name for name, reference in references.items() if _same_data(graph, name, reference)],
+        runs=runs,
+        missing=missing,
+        references=references,
+        judging=catalog.judging,
+        store=store.folder,
+        subjects={variant: _subject(variant, reference, catalog) for variant, reference in references.items()},
+        too_costly=[variant for variant, share in tokens_removed.items() if limit is not None and (share or 0) > limit],
+        unchanged=[
+            variant
+            for variant, reference in references.items()
+            if _have_same_tokens(variant, reference, experiment.runs_of_all_variants)
+        ],
     )
-    errors = item_error(graph, {name: pairs_of(runs, name, reference) for name, reference in references.items()})
-    return {
-        name: row | {"tokens_removed": removed.get(name), "item_error": errors[name]} for name, row in verdicts.items()
-    }
+    pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
+    errors = item_errors(pairs, catalog, store)
+    for variant, verdict in verdicts.items():
+        verdict |= {"tokens_removed": tokens_removed.get(variant), "item_error": errors[variant]}
+        verdict |= _as_given(verdict, catalog.given_verdicts.get(variant))
+    return verdicts
 
 
-def _subject(graph: Graph, *variants: str) -> str:
-    """The same for any seeds."""
-    data = sorted(graph.stream(Run(name, 0)).key for name in variants)
-    return key_of([data, graph.config.scale.model, graph.config.scale.train])
+def _as_given(verdict: Mapping[str, Any], given: Mapping[str, Any] | None) -> dict[str, Any]:
+    """What was said of this same comparison, under settings such as `min_gain` that are no longer known."""
+    if (
+        not given
+        or verdict["delta"] is None
+        or (given["against"], given["seeds"]) != (verdict["against"], verdict["seeds"])
+    ):
+        return {}
+    if not math.isclose(given["delta"], verdict["delta"]):
+        return {}
+    seeds_needed = verdict["seeds_needed"] if given["verdict"] == verdict["verdict"] else None
+    return {"verdict": given["verdict"], "low": given["low"], "high": given["high"], "seeds_needed": seeds_needed}
 
 
-def _tokens_removed(graph: Graph, variant: str, reference: str) -> float | None:
-    supplies = [graph.variant(name).supply for name in (variant, reference)]
-    if not graph.is_stored(*supplies):
+def _subject(variant: str, reference: str, catalog: Catalog) -> str | None:
+    """A key of the comparison that is the same for any seeds."""
+    if not {variant, reference} <= catalog.data_keys.keys():
         return None
-    ours, theirs = (graph.entry(supply).counts["tokens"] for supply in supplies)
-    return 1 - ours / theirs if theirs else None
+    scale = catalog.keyed_settings["scale"]
+    return key_of([sorted([catalog.data_keys[variant], catalog.data_keys[reference]]), scale["model"], scale["train"]])
 
 
-def _same_data(graph: Graph, variant: str, reference: str) -> bool:
-    """Whether both have the same token stream, for every seed that is stored for both."""
-    pairs = zip(*(map(graph.stream, graph.runs([name])) for name in (variant, reference)), strict=True)
-    stored = [{graph.entry(task).counts["fingerprint"] for task in pair} for pair in pairs if graph.is_stored(*pair)]
-    return {len(fingerprints) for fingerprints in stored} == {1}
+def _tokens_removed(variant: str, reference: str, catalog: Catalog, store: Store) -> float | None:
+    supplies = [catalog.recipes[name].supply for name in (variant, reference) if name in catalog.recipes]
+    if len(supplies) < 2 or not store.has_counts(*supplies):
+        return None
+    variant_tokens, reference_tokens = (store.counts(supply)["tokens"] for supply in supplies)
+    return 1 - variant_tokens / reference_tokens if reference_tokens else None
+
+
+def _have_same_tokens(variant: str, reference: str, runs: Sequence[RunEntries]) -> bool:
+    """Whether both have the same stream, for every seed at which both have one."""
+    fingerprints = {entries.run: entries.fingerprint for entries in runs if entries.fingerprint}
+    seeds = [run.seed for run in fingerprints if run.variant == variant and Run(reference, run.seed) in fingerprints]
+    return bool(seeds) and all(fingerprints[Run(variant, seed)] == fingerprints[Run(reference, seed)] for seed in seeds)
+
+
+def _overlaps(catalog: Catalog, funnels: Mapping[str, Funnel], store: Store) -> dict[str, Overlap]:
+    tasks = [task for task in catalog.items if task != HELD_OUT]
+    overlaps = {}
+    for name, funnel in funnels.items():
+        summary = catalog.recipes[name].contamination
+        if summary and store.has_counts(summary):
+            counts = store.counts(summary)
+            by_task = zip(tasks, counts["found"], counts["items"], strict=True)
+            overlaps[name] = Overlap(
+                documents=counts["documents"],
+                token_share=counts["tokens"] / (funnel.tokens_kept or 1),
+                items_found={task: found / (items or 1) for task, found, items in by_task},
+            )
+    return overlaps

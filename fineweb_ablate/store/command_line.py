@@ -1,4 +1,4 @@
-"""What the user typed, and which of it defines an experiment."""
+"""What the user typed, and which part of it defines an experiment. An experiment's record keeps it."""
 
 import re
 import shlex
@@ -10,7 +10,11 @@ GENERAL_KEYS = ("workdir", "json", "offline", "executor", "hydra")
 # These change verdicts, and no stored work.
 JUDGING_KEYS = (
     "baseline",
-    *(f"experiment.{key}" for key in ("baseline", "metric", "min_gain", "max_tokens_removed", "earlier_looks")),
+    "experiment.baseline",
+    "experiment.metric",
+    "experiment.min_gain",
+    "experiment.max_tokens_removed",
+    "experiment.earlier_looks",
     "experiment.allow_differences",
 )
 
@@ -20,19 +24,32 @@ class CommandLine:
     overrides: tuple[str, ...] = ()
     config_dir: Path | None = None
     multirun: bool = False
+    # Where it was typed. Its relative paths start there.
     folder: Path = field(default_factory=Path.cwd)
 
     def without(self, *keys: str) -> "CommandLine":
-        """Also without the keys below these."""
-        if not keys:
-            return self
-        pattern = re.compile(rf"[+~]*({'|'.join(map(re.escape, keys))})[./=]")
-        return replace(self, overrides=tuple(text for text in self.overrides if not pattern.match(text)))
+        """The same line without the overrides of these keys, or of the keys below them."""
+        return replace(self, overrides=tuple(text for text in self.overrides if not _sets(text, keys)))
+
+    def only(self, *keys: str) -> "CommandLine":
+        """The same line with just the overrides of these keys, and of the keys below them."""
+        return replace(self, overrides=tuple(text for text in self.overrides if _sets(text, keys)))
+
+    def value_of(self, *keys: str) -> str | None:
+        """The last value that was typed for any of these keys."""
+        overrides = self.only(*keys).overrides
+        return overrides[-1].partition("=")[2].strip("'\"") if overrides else None
 
     @property
     def defining(self) -> set[str]:
+        """The overrides that tell one experiment from another, once a command's own keys are gone."""
         return set(self.without(*GENERAL_KEYS, *JUDGING_KEYS).overrides)
 
     def __str__(self) -> str:
+        multirun = ["-m"] if self.multirun else []
         config_dir = ["--config-dir", str(self.config_dir)] if self.config_dir else []
-        return shlex.join([*(["-m"] if self.multirun else []), *config_dir, *self.overrides])
+        return shlex.join([*multirun, *config_dir, *self.overrides])
+
+
+def _sets(override: str, keys: tuple[str, ...]) -> bool:
+    return any(re.match(rf"[+~]*{re.escape(key)}[./=]", override) for key in keys)

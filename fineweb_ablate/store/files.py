@@ -48,3 +48,10 @@ def unless_read_only() -> Iterator[None]:
     except OSError as error:
         if error.errno not in (errno.EACCES, errno.EPERM, errno.EROFS):
             raise
+
+
+def check_is_folder(key: str, folder: Path) -> None:
+    """Refuses a path, given as `key`, that is a file or lies below one."""
+    for path in (folder, *folder.parents):
+        if path.is_file():
+            raise UserError(f"{key} must be a folder, and {path} is a file.")

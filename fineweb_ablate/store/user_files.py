@@ -31,7 +31,8 @@ from typing import Any, BinaryIO
 
 from filelock import FileLock
 
-from fineweb_ablate.errors import USER_ERRORS, StageFailed, UserError
+from fineweb_ablate.errors import StageFailed, UserError
+from fineweb_ablate.library_errors import USER_ERRORS
 from fineweb_ablate.store.files import sha256, write_whole
 from fineweb_ablate.store.keys import key_of
 

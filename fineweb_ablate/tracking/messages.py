@@ -48,7 +48,7 @@ class Summary(BaseModel):
     tables: dict[str, tuple[list[str], list[list[Any]]]]
 
 
-class Plan(Message):
+class Orders(Message):
     settings: TrackerConfig
     workdir: Path
     started: float

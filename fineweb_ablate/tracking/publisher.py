@@ -10,7 +10,7 @@ from select import select
 from typing import Any, BinaryIO
 
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.tracking.messages import AXIS, Plan, Status, Summary, TrackedRun
+from fineweb_ablate.tracking.messages import AXIS, Orders, Status, Summary, TrackedRun
 from fineweb_ablate.tracking.service import Service, Unreachable
 from training.config import LOG
 
@@ -40,11 +40,11 @@ class OpenRun:
 
 
 class Publisher:
-    def __init__(self, plan: Plan, status: Status) -> None:
+    def __init__(self, orders: Orders, status: Status) -> None:
         self.service, self.started, self.resend = (
-            Service(plan.settings, plan.workdir, status),
-            plan.started,
-            plan.resend,
+            Service(orders.settings, orders.workdir, status),
+            orders.started,
+            orders.resend,
         )
         self.open_runs: dict[str, OpenRun] = {}
         self.sent: dict[str, str] = {}
@@ -94,17 +94,17 @@ class Publisher:
 
 
 def publish(folder: Path, status: Status) -> None:
-    publisher = Publisher(plan := Plan.read(folder), status)
+    publisher = Publisher(orders := Orders.read(folder), status)
     is_last_call = False
     with publisher.service.reaching():
         while not is_last_call:
             is_last_call = bool(select([sys.stdin], [], [], POLL_SECONDS)[0])
-            plan = Plan.read(folder)
-            for tracked in plan.runs:
+            orders = Orders.read(folder)
+            for tracked in orders.runs:
                 publisher.update(tracked, is_last_call)
                 status.write(folder)
-        if plan.summary:
-            publisher.summarise(plan.summary, plan.runs)
+        if orders.summary:
+            publisher.summarise(orders.summary, orders.runs)
     status.write(folder)
 
 

@@ -5,140 +5,156 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 from shutil import rmtree
 from tempfile import mkdtemp
-from typing import Any
+from typing import Any, NamedTuple
 
-from pydantic_core import to_jsonable_python
-
-from fineweb_ablate.experiment.runs import BASE, Run
-from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.experiment.settings import TrackerConfig
 from fineweb_ablate.report.tables import Table
-from fineweb_ablate.results.stored import read_run
+from fineweb_ablate.results.catalog import Catalog, RunEntries
+from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.tracking.messages import AXIS, Identity, Plan, Status, Summary, TrackedRun
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.tracking.messages import AXIS, Identity, Orders, Status, Summary, TrackedRun
 from fineweb_ablate.verdicts.metrics import METRICS
 from training.config import LOG
 
-# What the publisher may take for one run, in timeouts: to start, to open the run and to finish it.
-PATIENCE = 3
+# What the publisher may take for one run: time to start, and so many timeouts to connect, open the run and finish it.
 START_SECONDS = 30
+TIMEOUTS_FOR_A_RUN = 3
 # Web text stays on this machine.
 PRIVATE_TABLES = ("removed",)
 
 
+class PublisherProcess(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    # Where the two exchange their messages.
+    folder: Path
+
+
 class Tracker:
-    def __init__(self, graph: Graph) -> None:
-        self.graph, self.settings = graph, graph.config.tracker
-        self.plan = Plan(settings=self.settings, workdir=graph.store.parent, started=time.time())
-        # Whether this command trains each.
-        self.runs: dict[Run, bool] = {}
-        self.publisher: tuple[subprocess.Popen[bytes], Path] | None = None
+    """Has a publisher process copy runs to wandb during a `with` block. With tracker=none it does nothing."""
+
+    def __init__(self, settings: TrackerConfig, store: Store, resend: bool = False) -> None:
+        self.is_on = settings.name != "none"
         self.notes: list[str] = []
         self.problems: list[str] = []
+        self._store = store
+        self._orders = Orders(settings=settings, workdir=store.folder.parent, started=time.time(), resend=resend)
+        self._followed: tuple[Catalog, list[RunEntries], bool] | None = None
+        self._publisher: PublisherProcess | None = None
 
-    def follow(self, runs: Sequence[Run], trains_them: bool = True) -> None:
-        if self.settings.name != "none":
-            self.runs = {run: trains_them for run in runs if run != BASE and self.graph.has_stream(run)} | self.runs
-            self._send()
+    def follow(self, catalog: Catalog, runs: Collection[Run], trains_them: bool) -> None:
+        """Send these runs as far as they are stored, and as they train if this command trains them."""
+        if self.is_on:
+            known = [entries for entries in catalog.runs if entries.run in runs and entries.train]
+            self._followed = catalog, known, trains_them
+            self._send_orders()
 
-    def rebuild(self) -> None:
-        self.plan.resend = True
-        self.follow(self.graph.runs(self.graph.experiment.variants), trains_them=False)
-
-    def summarise(self, tables: Mapping[str, Table]) -> None:
-        config = self.graph.config
-        self.follow(self.graph.runs(self.graph.experiment.variants), trains_them=False)
-        # A narrowed report is not the experiment's.
-        if self.runs and not self.graph.experiment.is_narrowed:
-            name = self.graph.experiment.name
-            identity = self._identity([config.scale.model, config.scale.train], f"{name} verdicts", "report", "report")
-            shown = {key: (t.titles, list(map(list, t.rows))) for key, t in tables.items() if key not in PRIVATE_TABLES}
-            self.plan.summary = Summary(identity=identity, tables=shown)
+    def summarise(self, catalog: Catalog, tables: Mapping[str, Table]) -> None:
+        """At the end, also send the report's tables as a run of their own, and save the view."""
+        if not self.is_on:
+            return
+        scale = catalog.keyed_settings["scale"]
+        identity = _identity(catalog, [scale["model"], scale["train"]], f"{catalog.name} verdicts", "report", "report")
+        shared_tables = {
+            name: (table.titles, [list(row) for row in table.rows])
+            for name, table in tables.items()
+            if name not in PRIVATE_TABLES
+        }
+        self._orders.summary = Summary(identity=identity, tables=shared_tables)
 
     def __enter__(self) -> "Tracker":
         return self
 
     def __exit__(self, *_: object) -> None:
-        if not self.publisher:
+        if not self._publisher:
             return
-        process, folder = self.publisher
+        process, folder = self._publisher
         try:
-            self._send()
+            # The runs have their scores by now.
+            self._send_orders()
             process.stdin.close()  # type: ignore[union-attr]
-            self._wait(process, folder)
+            self._wait_while_it_makes_progress(self._publisher)
         finally:
             with suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
             rmtree(folder, ignore_errors=True)
 
-    def _send(self) -> None:
-        self.plan.runs = list(map(self._tracked, self.runs))
+    def _send_orders(self) -> None:
+        assert self._followed
+        catalog, runs, trains_them = self._followed
+        self._orders.runs = [_tracked_run(entries, catalog, self._store, trains_them) for entries in runs]
         try:
-            folder = self.publisher[1] if self.publisher else Path(mkdtemp(prefix="fineweb-ablate-"))
-            self.plan.write(folder)
-            self.publisher = self.publisher or (self._start(folder), folder)
+            folder = self._publisher.folder if self._publisher else Path(mkdtemp(prefix="fineweb-ablate-"))
+            self._orders.write(folder)
+            self._publisher = self._publisher or self._start_publisher(folder)
         except OSError as error:
             self.problems.append(f"Cannot track this command: {error}")
 
-    def _start(self, folder: Path) -> "subprocess.Popen[bytes]":
+    def _start_publisher(self, folder: Path) -> PublisherProcess:
         Status().write(folder)
-        self._log.parent.mkdir(parents=True, exist_ok=True)
+        self._log_file.parent.mkdir(parents=True, exist_ok=True)
         command = [sys.executable, "-P", "-m", f"{__package__}.publisher", str(folder)]
-        with self._log.open("ab") as log:
+        with self._log_file.open("ab") as log:
             # In its own session it outlives Ctrl-C, and can mark the open runs as failed.
-            return subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+            process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=log, stderr=log, start_new_session=True)
+        return PublisherProcess(process, folder)
 
-    def _wait(self, process: "subprocess.Popen[bytes]", folder: Path) -> None:
-        """For as long as it makes progress."""
-        progress = None
-        while process.poll() is None and progress != (progress := (folder / Status.__name__).stat().st_mtime_ns):
+    def _wait_while_it_makes_progress(self, publisher: PublisherProcess) -> None:
+        process, status_file = publisher.process, publisher.folder / Status.__name__
+        last_update = None
+        while process.poll() is None and last_update != status_file.stat().st_mtime_ns:
+            last_update = status_file.stat().st_mtime_ns
             with suppress(subprocess.TimeoutExpired):
-                process.wait(START_SECONDS + PATIENCE * self.settings.timeout_seconds)
-        status = Status.read(folder)
-        self.notes, self.problems = status.notes, self.problems + status.problems
+                process.wait(START_SECONDS + TIMEOUTS_FOR_A_RUN * self._orders.settings.timeout_seconds)
+        status = Status.read(publisher.folder)
+        self.notes += status.notes
+        self.problems += status.problems
         if process.returncode != 0:
-            self.problems.append(f"wandb did not finish: see {self._log}. `dashboard` sends everything again.")
+            self.problems.append(f"wandb did not finish: see {self._log_file}. `dashboard` sends everything again.")
 
     @property
-    def _log(self) -> Path:
-        return self.plan.workdir / "wandb" / "publisher.log"
-
-    def _tracked(self, run: Run) -> TrackedRun:
-        graph = self.graph
-        entry, recipe = graph.entry(graph.train(run)), graph.experiment.recipes.get(run.variant)
-        data = {"steps": [step.name for step in recipe.steps], "extractor": recipe.extractor} if recipe else {}
-        result = read_run(graph, run)
-        return TrackedRun(
-            identity=self._identity([run, entry.key], str(run), run.variant, "train", **run._asdict(), **data),
-            entry=entry.path,
-            unfinished_log=entry.unfinished / "files" / LOG,
-            steps=graph.config.scale.train.steps,
-            scores=[_flat(*checkpoint) for checkpoint in result.checkpoints.items()] if result else [],
-            is_ours=self.runs[run],
-            has_failed=entry.failure_file.exists(),
-        )
-
-    def _identity(self, distinct: object, name: str, group: str, job_type: str, **config: Any) -> Identity:
-        """The id covers the items too, since wandb cannot replace a score that it has been sent."""
-        experiment, scale = self.graph.experiment.name, self.graph.config.scale
-        items = replace(self.graph.config.eval, batch_size=1)
-        config |= to_jsonable_python(
-            {"experiment": experiment, "model": scale.model, "train": scale.train, "eval": items}
-        )
-        id_ = key_of(
-            [experiment, items, [task.key for task in self.graph.items.values()], version("lm-eval"), distinct]
-        )
-        return Identity(id=id_, name=name, group=group, job_type=job_type, config=config)
+    def _log_file(self) -> Path:
+        return self._orders.workdir / "wandb" / "publisher.log"
 
 
-def _flat(tokens: float, scores: Mapping[str, Any]) -> dict[str, float]:
-    means = {f"eval/{metric}": scores[metric] for metric in METRICS if scores.get(metric) is not None}
-    tasks = {f"tasks/{task}/{key}": own[key] for task, own in scores["tasks"].items() for key in own if key != "n"}
-    return {AXIS: tokens, **means, **tasks}
+def _tracked_run(entries: RunEntries, catalog: Catalog, store: Store, is_ours: bool) -> TrackedRun:
+    run, entry = entries.run, store.entry(str(entries.train))
+    config: dict[str, Any] = run._asdict()
+    if run.variant not in catalog.mixtures and (recipe := catalog.recipes.get(run.variant)):
+        config |= {"steps": recipe.step_names, "extractor": recipe.extractor}
+    result = read_run(entries, catalog, store)
+    return TrackedRun(
+        identity=_identity(catalog, [run, entry.key], str(run), run.variant, "train", **config),
+        entry=entry.path,
+        unfinished_log=entry.unfinished / "files" / LOG,
+        steps=catalog.training.steps,
+        scores=[_as_row(tokens, scores) for tokens, scores in result.checkpoints.items()] if result else [],
+        is_ours=is_ours,
+        has_failed=entry.failure_file.exists(),
+    )
+
+
+def _identity(catalog: Catalog, distinction: object, name: str, group: str, job_type: str, **config: Any) -> Identity:
+    """A run's id covers the items too, since wandb cannot replace a score that it has been sent."""
+    scale = catalog.keyed_settings["scale"]
+    # The batch size changes no score.
+    scoring = catalog.keyed_settings["eval"] | {"batch_size": 1}
+    item_keys = [entry_name.partition("/")[2] for entry_name in catalog.items.values()]
+    run_id = key_of([catalog.name, scoring, item_keys, catalog.scorer_version, distinction])
+    config |= {"experiment": catalog.name, "model": scale["model"], "train": scale["train"], "eval": scoring}
+    return Identity(id=run_id, name=name, group=group, job_type=job_type, config=config)
+
+
+def _as_row(tokens: float, scores: Mapping[str, Any]) -> dict[str, float]:
+    """One checkpoint's scores under wandb's names."""
+    row = {AXIS: tokens} | {f"eval/{metric}": scores[metric] for metric in METRICS if scores.get(metric) is not None}
+    for task, task_scores in scores["tasks"].items():
+        row |= {f"tasks/{task}/{metric}": value for metric, value in task_scores.items() if metric != "n"}
+    return row

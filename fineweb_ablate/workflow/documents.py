@@ -1,4 +1,4 @@
-"""A seeded sample of the documents that a recipe keeps, and stored work on such texts."""
+"""For commands that read documents themselves: seeded samples of what a recipe keeps, and stored work on texts."""
 
 from collections.abc import Mapping, Sequence
 from heapq import nsmallest
@@ -10,10 +10,13 @@ import numpy as np
 from data_pipeline.select import read_kept
 from data_pipeline.tables import batched, hash_ids, read_rows
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.stages.formats import VALUES_FILE
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.graph.shard import Shard
+from fineweb_ablate.stages.formats import ROWS, VALUES_FILE
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Stage, Task, modified_times
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.order import Workflow
 
 TEXTS_IN_A_TASK = 250
 
@@ -24,53 +27,82 @@ class Document(NamedTuple):
     text: str
 
 
-def only_recipe(pipeline: Pipeline, command: str) -> str:
-    variants = pipeline.experiment.chosen_variants
-    if len(variants) > 1 or variants[0] in pipeline.experiment.mixtures:
+class _Draw(NamedTuple):
+    """A kept document. A sample takes those with the lowest seeded hashes."""
+
+    hash: int
+    shard: int
+    row: int
+
+
+def only_recipe(experiment: Experiment, command: str) -> str:
+    """The one variant that such a command is to read."""
+    variants = experiment.chosen_variants
+    if len(variants) > 1 or variants[0] in experiment.mixtures:
         raise UserError(f"{command} reads one variant, which is not a mixture. Choose it with variant=NAME.")
     return variants[0]
 
 
-def sample_documents(pipeline: Pipeline, recipe: str, count: int, seed: int) -> list[Document]:
-    """Builds the recipe if need be. A larger sample starts with a smaller one."""
-    graph = pipeline.graph
-    if recipe not in graph.experiment.recipes:
-        raise UserError(f"{recipe} is a mixture. Name the variants that it mixes.")
-    pipeline.ensure_data(graph.variant(recipe).document_tasks, [recipe])
-    shards, chosen = graph.variant(recipe).shards, list[tuple[int, int, int]]()
-    for index, shard in enumerate(shards):
-        rows = np.flatnonzero(read_kept(graph.rows(shard.final_mask)))
-        draws = hash_ids(graph.rows(shard.documents), f"sample {seed}")[rows]
-        if len(chosen) == count:
-            rows, draws = rows[draws < chosen[-1][0]], draws[draws < chosen[-1][0]]
-        chosen = nsmallest(count, [*chosen, *zip(draws.tolist(), [index] * len(rows), rows.tolist(), strict=True)])
-    if not chosen:
-        raise UserError(f"{recipe} keeps no documents. `data` shows what drops them.")
-    by_shard: dict[int, list[int]] = {}
-    for _, index, row in chosen:
-        by_shard.setdefault(index, []).append(row)
-    found = {}
-    for index, own in by_shard.items():
-        tables = {"id": shards[index].documents, "url": shards[index].documents, "text": shards[index].texts}
-        found[index] = [read_rows(graph.rows(task), name, own) for name, task in tables.items()]
-    return [Document(*(column[row] for column in found[index])) for _, index, row in chosen]
+class Documents:
+    def __init__(self, workflow: Workflow) -> None:
+        self._workflow = workflow
+        self._store = Store(workflow.graph.store)
 
+    def sample(self, recipe: str, count: int, seed: int) -> list[Document]:
+        """Up to `count` of the recipe's documents, built if need be. A larger sample starts with a smaller one."""
+        graph = self._workflow.graph
+        if recipe not in graph.experiment.recipes:
+            raise UserError(f"{recipe} is a mixture. Name the variants that it mixes.")
+        variant = graph.variant(recipe)
+        self._workflow.make_data(variant.document_tasks, [recipe])
+        draws = self._draw(variant.shards, count, seed)
+        if not draws:
+            raise UserError(f"{recipe} keeps no documents. `data` shows what drops them.")
+        rows_by_shard: dict[int, list[int]] = {}
+        for draw in draws:
+            rows_by_shard.setdefault(draw.shard, []).append(draw.row)
+        documents = {index: self._read(variant.shards[index], rows) for index, rows in rows_by_shard.items()}
+        return [documents[draw.shard][draw.row] for draw in draws]
 
-def in_parts(
-    pipeline: Pipeline,
-    stage: Stage,
-    texts: Sequence[str],
-    identity: Mapping[str, Any],
-    context: Mapping[str, Any],
-    files: Sequence[Path] = (),
-) -> np.ndarray:
-    """The stage's row for each text. Each part is stored, so it is computed once, by any worker."""
-    parts, times = [(key_of(part), part) for part in batched(texts, TEXTS_IN_A_TASK)], modified_times(files)
-    tasks = [
-        Task(
-            stage, f"{stage.name} texts {key[:8]}", {}, {}, {**identity, "texts": key}, {**context, "texts": own}, times
-        )
-        for key, own in parts
-    ]
-    pipeline.executor.ensure(tasks)
-    return np.concatenate([np.load(pipeline.graph.entry(task).path / VALUES_FILE) for task in tasks])
+    def values_of(
+        self,
+        stage: Stage,
+        texts: Sequence[str],
+        identity: Mapping[str, Any],
+        context: Mapping[str, Any],
+        files: Sequence[Path] = (),
+    ) -> np.ndarray:
+        """The stage's row for each text. The texts go in parts, each of which is stored and so computed once."""
+        file_times = modified_times(files)
+        tasks = []
+        for part in batched(texts, TEXTS_IN_A_TASK):
+            texts_key = key_of(part)
+            tasks.append(
+                Task(
+                    stage,
+                    f"{stage.name} texts {texts_key[:8]}",
+                    identity={**identity, "texts": texts_key},
+                    context={**context, "texts": part},
+                    files=file_times,
+                )
+            )
+        self._workflow.ensure(tasks)
+        return np.concatenate([np.load(self._store.file(task, VALUES_FILE)) for task in tasks])
+
+    def _draw(self, shards: Sequence[Shard], count: int, seed: int) -> list[_Draw]:
+        draws: list[_Draw] = []
+        for index, shard in enumerate(shards):
+            rows = np.flatnonzero(read_kept(self._store.file(shard.final_mask, ROWS)))
+            hashes = hash_ids(self._store.file(shard.documents, ROWS), f"sample {seed}")[rows]
+            if len(draws) == count:
+                can_enter = hashes < draws[-1].hash
+                rows, hashes = rows[can_enter], hashes[can_enter]
+            new_draws = (_Draw(value, index, row) for value, row in zip(hashes.tolist(), rows.tolist(), strict=True))
+            draws = nsmallest(count, [*draws, *new_draws])
+        return draws
+
+    def _read(self, shard: Shard, rows: list[int]) -> dict[int, Document]:
+        ids = read_rows(self._store.file(shard.documents, ROWS), "id", rows)
+        urls = read_rows(self._store.file(shard.documents, ROWS), "url", rows)
+        texts = read_rows(self._store.file(shard.texts, ROWS), "text", rows)
+        return {row: Document(ids[row], urls[row], texts[row]) for row in rows}

@@ -1,147 +1,196 @@
-"""The order of the work. Whatever can fail cheaply comes before whatever is slow."""
+"""The order of the work. Whatever can fail cheaply comes before whatever is slow:
 
-from fineweb_ablate.errors import UserError
+    tokenizer, items -> extraction -> check inputs -> masks, tokens -> check supply -> streams -> check runs -> runs
+
+Each arrow is a call to the executor. A local one carries it out at once, and Slurm's queues it behind the last.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
 from fineweb_ablate.executors.local import LocalExecutor
+from fineweb_ablate.executors.protocol import RUN_STAGES, Executor
+from fineweb_ablate.executors.worker_pool import WorkerPool
 from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.inputs.pretrained import check_start
-from fineweb_ablate.results.comparable import check_comparable
-from fineweb_ablate.results.funnel import Funnel, Supply, read_funnel, read_supplies
-from fineweb_ablate.stages.contamination import INDEX
-from fineweb_ablate.stages.devices import check_devices
-from fineweb_ablate.stages.tokenizer import check_fit
-from fineweb_ablate.stages.train import TRAIN
+from fineweb_ablate.inputs.assets import fetch
+from fineweb_ablate.inputs.network import offline
+from fineweb_ablate.library_errors import USER_ERRORS
+from fineweb_ablate.results.catalog import Catalog, StoredExperiment
+from fineweb_ablate.results.catalog_files import save_catalog
+from fineweb_ablate.results.cataloguing import catalog_of
+from fineweb_ablate.results.recall import as_stored
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.missing import find_missing
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.store.records import Recorder
 from fineweb_ablate.store.tasks import Task
 from fineweb_ablate.tracking.tracker import Tracker
-from fineweb_ablate.workflow.stale import check_retraining
+from fineweb_ablate.workflow import checks
+from fineweb_ablate.workflow.assets import data_assets
+from fineweb_ablate.workflow.stale import History, check_retraining
 
 
-class Pipeline:
-    """Brings the selected variants and seeds up to a stage."""
+@dataclass
+class Workflow:
+    """Brings an experiment's chosen variants and seeds up to a stage."""
 
-    def __init__(self, graph: Graph, executor: LocalExecutor, tracker: Tracker) -> None:
-        self.graph, self.executor, self.tracker = graph, executor, tracker
-        self.experiment, self.config = graph.experiment, graph.config
+    graph: Graph
+    recorder: Recorder
+    executor: Executor
+    # For the small things that the command itself must read. Unless jobs are queued, it is the same as `executor`.
+    here: LocalExecutor
+    # Whether the command's runs are the experiment's results. A search's trials are not.
+    makes_results: bool = False
+    # What the user should be told besides the command's answer.
+    notes: list[str] = field(default_factory=list)
 
-    def ensure_data(self, targets: list[Task], recipes: list[str] | None = None) -> None:
-        """`recipes` are those that the targets belong to, if not the selected ones."""
-        self.try_out(targets, recipes)
-        self._check_inputs(self.experiment.chosen_recipes if recipes is None else recipes)
-        self.executor.ensure(targets)
-
-    def try_out(self, targets: list[Task], recipes: list[str] | None = None) -> None:
-        missing = self.executor.missing_tasks(targets)
-        for call in {key_of(task.identity): call for task in missing if (call := task.context.get("call"))}.values():
-            call.try_out()
-        for name in self.experiment.chosen_recipes if recipes is None else recipes:
-            if language := self.experiment.recipes[name].source.screen_language:
-                bind("language", None, {"language": language}).try_out()
-        self.executor.ensure(task for task in missing if task.stage == INDEX)
-
-    def _check_inputs(self, recipes: list[str]) -> None:
-        """The limit on bad records is not in any key, so that changing it reads no file again."""
-        shards = [
-            (shard, self.experiment.recipes[name].source.max_bad_share)
-            for name in recipes
-            for shard in self.graph.variant(name).shards
-        ]
-        self.executor.ensure(shard.extract for shard, _ in shards if not self.graph.is_stored(shard.extract))
-        for shard, limit in shards:
-            counts = self.graph.entry(shard.extract).counts
-            if counts["bad_records"] > max(1, limit * counts["records"]):
-                raise UserError(
-                    f"{shard.name}: {counts['bad_records']:,} of {counts['records']:,} records cannot be read "
-                    f"(source.max_bad_share is {limit}). The first is {counts['problems'][0]}"
-                )
-
-    def funnels(self) -> dict[str, Funnel]:
-        self.ensure_data(self.graph.funnel_tasks)
-        return {name: read_funnel(self.graph, name) for name in self.experiment.chosen_recipes}
-
-    def make_runs(self, scored: bool) -> list[Run]:
-        self.prepare_models(scored)
-        self.check_supply()
-        goals = self.prepare_runs(scored)
-        self.tracker.follow(self.graph.chosen_runs)
-        self.executor.ensure(goals)
-        return self.graph.chosen_runs
-
-    def prepare_models(self, scored: bool) -> None:
-        """The small things that runs need besides their data."""
-        items = self.graph.items if scored else {}  # Finds the benchmark files.
-        self._check_training()
-        if items:
-            self.load_items()
-        self.executor.ensure(filter(None, [self.graph.held_out()]))
+    def ensure(self, tasks: Iterable[Task]) -> None:
+        """Compute these tasks on this machine, and wait for them."""
+        tasks = list(tasks)
+        self.recorder.add(tasks)
+        self.here.compute(tasks)
 
     def load_items(self) -> None:
-        self.executor.ensure(self.graph.items.values())
-        for task in self.config.eval.tasks:
-            if not self.graph.item_entries[task].counts.get("has_answers", True):
-                raise UserError(
-                    f"The task {task} has no accuracy or no single right answer, so it cannot count in the means. "
-                    "Move it from eval.tasks to eval.extra_tasks."
-                )
+        self.ensure(self.graph.items.values())
+        checks.check_tasks_have_answers(self.graph)
 
-    def check_supply(self) -> None:
-        funnels, variants = self.funnels(), self.experiment.chosen_variants
-        self.ensure_data([self.graph.variant(name).training_supply for name in funnels])
-        supplies = read_supplies(self.graph, funnels)
-        problems = {
-            problem: None
-            for variant in variants
-            for name, tokens in self.experiment.tokens_from(variant).items()
-            if (problem := self._shortage(variant, name, funnels[name], supplies[name], tokens))
-        }
-        if problems:
-            raise UserError("\n".join([*problems, "Nothing was trained. The data is stored, and will be reused."]))
+    def try_out(self, targets: Sequence[Task], recipes: Iterable[str]) -> None:
+        """Load the models and benchmarks that the missing work needs, so that a wrong one stops nothing halfway."""
+        missing = find_missing(targets, self.graph.store).tasks
+        calls = {key_of(task.identity): task.context["call"] for task in missing if "call" in task.context}
+        for call in calls.values():
+            call.try_out()
+        for name in recipes:
+            if language := self.graph.experiment.recipes[name].source.screen_language:
+                bind("language", None, {"language": language}).try_out()
+        self.ensure(task for task in missing if task.stage.runs_first)
+        if missing and self.executor is not self.here:
+            # A cluster's nodes may have no network.
+            for asset in data_assets(self.graph.experiment):
+                fetch(asset)
 
-    def prepare_runs(self, scored: bool) -> list[Task]:
-        """Makes the streams, checks that their runs may be trained, and returns the tasks that are wanted of them."""
+    def make_data(self, targets: Sequence[Task], recipes: Sequence[str], catalogued: bool = False) -> None:
+        """Compute the targets, which belong to these recipes. With `catalogued`, `status` can follow the work."""
+        self.try_out(targets, recipes)
+        self.recorder.add(targets)
+        if catalogued:
+            self.save_catalog()
+        store = Store(self.graph.store)
+        extracts = [shard.extract for name in recipes for shard in self.graph.variant(name).shards]
+        self._compute([task for task in extracts if not store.has_counts(task)])
+        limits = [self.graph.experiment.recipes[name].source.max_bad_share for name in recipes]
+        self._then("check inputs", [_keys(extracts), limits], partial(_check_inputs, recipes=recipes))
+        self._compute(targets)
+
+    def make_runs(self, scored: bool) -> None:
+        """Train the chosen runs, and score them if `scored`."""
+        graph, config = self.graph, self.graph.config
+        self._prepare_models(scored)
+        streams = [*graph.stream_tasks, *(graph.contamination_tasks if scored else ())]
+        stream_keys = _keys(graph.stream_tasks)
+
+        self.make_data(graph.supply_tasks, graph.experiment.chosen_recipes, catalogued=True)
+        self._then("check supply", [stream_keys, config.experiment.allow_repeats], _check_supply)
+
+        self.try_out(streams, recipes=())
+        self._compute(streams)
+        training = [stream_keys, config.scale.model, config.scale.train, config.retrain]
+        self._then("check runs", training, partial(Workflow._check_runs, scored=scored))
+
+        self.executor.make_runs(graph, scored, partial(Workflow._train_and_score, scored=scored), self)
+
+    def score_checkpoint(self) -> None:
+        """Score the model that `eval.checkpoint` names."""
+        self.load_items()
+        self._compute(self.graph.checkpoint_evals())
+
+    def save_catalog(self) -> Catalog:
+        """Write down which entries make up the experiment, as far as that is known by now."""
+        # A narrowed command must neither fail nor use the network on account of the variants that it leaves out.
+        with offline():
+            catalog = catalog_of(self.graph, self.makes_results, tolerated=USER_ERRORS)
+        save_catalog(Store(self.graph.store), self.recorder.id, catalog)
+        return catalog
+
+    def stored(self) -> StoredExperiment:
+        """The experiment as the store now holds it, to be read."""
+        return as_stored(self.graph.experiment, self.save_catalog())
+
+    def frozen(self) -> Callable[[WorkerPool], "Workflow"]:
+        """A function that can be pickled, and that gives a cluster job its own copy of this workflow."""
+        return partial(_in_a_job, self.graph, self.recorder, self.makes_results)
+
+    def _compute(self, tasks: Sequence[Task]) -> None:
+        self.recorder.add(tasks)
+        self.executor.compute(tasks)
+
+    def _then(self, label: str, what_it_checks: object, check: Callable[["Workflow"], None]) -> None:
+        self.executor.then(label, key_of([label, what_it_checks]), check, self)
+
+    def _prepare_models(self, scored: bool) -> None:
+        """Make and check the small things that runs need besides their data."""
         graph = self.graph
-        self.ensure_data([*graph.stream_tasks, *(graph.contamination_tasks if scored else ())])
+        # A missing benchmark file or input file shows when its task is made.
+        items = graph.items if scored else {}
+        checks.check_devices_fit(graph.config, trains_here="train" not in self.here.left_to_other_jobs)
+        for name in graph.experiment.chosen_recipes:
+            graph.variant(name)
+        self.ensure([graph.tokenizer])
+        checks.check_tokenizer_fits(graph)
+        if items:
+            self.load_items()
+        self.ensure(filter(None, [graph.held_out()]))
+
+    def _check_runs(self, scored: bool) -> None:
+        """Check that the runs, whose keys are known now that their streams are stored, may be trained."""
+        graph = self.graph
         goals = [task for run in graph.chosen_runs for task in graph.goals(run, scored)]
-        if untrained := [task for task in self.executor.missing_tasks(goals) if task.stage == TRAIN]:
-            check_retraining(graph, untrained, self.executor.ledger)
-            check_comparable(graph, graph.runs(self.experiment.variants, every_seed=True), True)
-        self.executor.claim(goals)
-        return goals
+        untrained = [task for task in find_missing(goals, graph.store).tasks if task.stage.name == "train"]
+        if untrained:
+            check_retraining(untrained, History(graph.experiment, self.recorder), graph.config)
+            checks.check_new_runs_are_comparable(graph)
+        self.recorder.add(goals)
+        self.save_catalog()
 
-    def _check_training(self) -> None:
-        scale, gpus = self.config.scale, self.config.executor.gpus
-        if scale.train.batch_size % gpus:
-            raise UserError(f"executor.gpus ({gpus}) must divide scale.train.batch_size ({scale.train.batch_size}).")
-        if TRAIN.name not in self.executor.elsewhere:
-            check_devices(self.config.executor, scale.train.precision)
-        for name in self.experiment.chosen_recipes:
-            self.graph.variant(name)  # Finds the input files.
-        self.executor.ensure([self.graph.tokenizer])
-        tokenizer = self.graph.entry(self.graph.tokenizer)
-        check_fit(scale, tokenizer.counts)
-        if self.graph.start:
-            check_start(self.graph.start, scale.model, tokenizer.path)
+    def _train_and_score(self, runs: Sequence[Run], stages: Sequence[str], scored: bool) -> None:
+        """Do these stages of these runs here. Any earlier stage is another job's, and must be done."""
+        graph = self.graph
+        if len(runs) == 1 and (twin := graph.first_alike(runs[0])) != runs[0]:
+            self.notes.append(f"{runs[0]} has the same tokens as {twin}, whose jobs do the work.")
+            return
+        goals = [task for run in runs for task in graph.goals(run, scored)]
+        if list(stages) == ["train"]:
+            goals = [task for task in find_missing(goals, graph.store).tasks if task.stage.name == "train"]
+        self.recorder.add(goals)
+        executor = replace(self.here, left_to_other_jobs=[stage for stage in RUN_STAGES if stage not in stages])
+        with Tracker(graph.config.tracker, Store(graph.store)) as tracker:
+            if tracker.is_on:
+                tracker.follow(self.save_catalog(), runs, trains_them=True)
+            executor.compute(goals)
+        self.notes += tracker.problems + tracker.notes
 
-    def _shortage(self, variant: str, name: str, funnel: Funnel, supply: Supply, budget: int) -> str | None:
-        if not funnel.documents_kept:
-            reason = max(funnel.dropped, key=funnel.dropped.__getitem__)
-            return (
-                f"Variant {name} keeps no documents: {reason} dropped {funnel.dropped[reason]:,} "
-                f"of {funnel.documents_in:,}."
-            )
-        if not supply.tokens:
-            return f"Variant {name} keeps only documents that hold text of eval.held_out."
-        if not all(tokens for own, tokens in self.experiment.parts(variant) if own == name):
-            return f"Variant {variant} gives {name} a weight of less than one sequence in a run."
-        if supply.tokens <= budget and not self.config.experiment.allow_repeats:
-            need = (
-                "a run's budget"
-                if name in (variant, *dict(self.experiment.base_parts))
-                else f"its part in a run of {variant}"
-            )
-            return (
-                f"Variant {name} has {supply.tokens:,} tokens, and {need} is {budget:,}. "
-                "Add input files, lower scale.train.steps, or set experiment.allow_repeats=true."
-            )
-        return None
+
+def _in_a_job(graph: Graph, recorder: Recorder, makes_results: bool, pool: WorkerPool) -> Workflow:
+    executor = LocalExecutor(
+        store=graph.store,
+        settings=replace(graph.config.executor, workers=1),
+        pool=pool,
+        is_cancelled=recorder.is_cancelled,
+        left_to_other_jobs=RUN_STAGES,
+    )
+    return Workflow(graph, recorder, executor, executor, makes_results)
+
+
+def _check_inputs(workflow: Workflow, recipes: Sequence[str]) -> None:
+    checks.check_inputs(workflow.graph, recipes)
+
+
+def _check_supply(workflow: Workflow) -> None:
+    checks.check_supply(workflow.graph)
+
+
+def _keys(tasks: Iterable[Task]) -> list[str]:
+    return [task.key for task in tasks]

@@ -1,149 +1,170 @@
 """The plan command. It computes nothing and needs no network."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-from rich.console import RenderableType
-
-from fineweb_ablate.commands.fetch import all_assets, downloads
 from fineweb_ablate.commands.outcome import Outcome
-from fineweb_ablate.commands.plan.cost import Cost, estimate
+from fineweb_ablate.commands.plan.cost import estimate
+from fineweb_ablate.commands.plan.display import display
 from fineweb_ablate.commands.plan.power import detectable_effect
 from fineweb_ablate.commands.plan.supply import supply_of
 from fineweb_ablate.experiment.runs import BASE
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.inputs.assets import cache_folder
-from fineweb_ablate.report.tables import Column, Table
-from fineweb_ablate.report.terminal import render
-from fineweb_ablate.results.progress import Survey
-from fineweb_ablate.verdicts.metrics import METRICS
-from fineweb_ablate.workflow.order import Pipeline
-from fineweb_ablate.workflow.stale import History, is_guarded, retrained
+from fineweb_ablate.results.catalog import StoredExperiment
+from fineweb_ablate.results.cataloguing import catalog_of
+from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labels, survey
+from fineweb_ablate.results.recall import as_stored
+from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
+from fineweb_ablate.workflow.assets import all_assets, downloads
+from fineweb_ablate.workflow.order import Workflow
+from fineweb_ablate.workflow.stale import History, needs_consent
 
 BYTES_PER_EXPORTED_PARAMETER = 4
 # Three saved states, each with Adam's two moments.
 BYTES_PER_TRAINING_PARAMETER = 36
 
 
-def plan(pipeline: Pipeline) -> Outcome:
-    graph, survey = pipeline.graph, Survey(pipeline)
-    scale, settings, experiment = graph.config.scale, graph.config.plan, graph.experiment
-    data = estimate(graph, survey.recipes, survey.targets, survey.missing)
-    # Runs that are known to have the same tokens are one.
-    left = [work for work in survey.work if work.stage == "train" and not work.done]
-    to_train = len({work.missing[0].key if work.missing else work.name for work in left if work.run != BASE})
-    hours = scale.model.flops_per_token * scale.tokens / (settings.mfu * settings.peak_tflops * 1e12) / 3600
-    base = graph.config.anneal.base if to_train and any(work.run == BASE for work in left) else None
-    base_hours = hours * base.steps / scale.train.steps if base else 0
-    exports = to_train * len(scale.train.checkpoint_steps) * BYTES_PER_EXPORTED_PARAMETER * scale.model.parameters
-    costs = data.by_stage | {"train": Cost(0, exports)}
+def plan(workflow: Workflow) -> Outcome:
+    graph, config, experiment = workflow.graph, workflow.graph.config, workflow.graph.experiment
+    stored = as_stored(experiment, catalog_of(graph))
+    all_work = survey(stored)
+    chosen_recipes = experiment.chosen_recipes if experiment.variants else []
+    # Those whose input files are known.
+    listed_recipes = [name for name in chosen_recipes if name in stored.catalog.recipes]
+    data_targets = _data_targets(graph, stored, listed_recipes)
+    tasks = _tasks_by_name(graph, stored, data_targets)
+    missing_data = [tasks[name] for work in all_work if not work.run for name in work.missing]
+    data_cost = estimate(graph, listed_recipes, data_targets, missing_data)
 
-    stages: dict[str, dict[str, Any]] = {}
-    for work in survey.work:
-        cost = costs.get(work.stage, Cost(0, 0))
-        row = stages.setdefault(work.stage, {"cached": 0, "left": 0, "cpu_hours": cost.seconds / 3600})
-        row |= {"cached": row["cached"] + work.done, "left": row["left"] + work.total - work.done}
-        row["disk_gb"] = cost.bytes / 1e9
-    recipes = experiment.chosen_recipes if experiment.variants else []
+    training = _training_cost(all_work, config)
+    exported_parameters = (
+        training["runs_left"] * len(config.scale.train.checkpoint_steps) * config.scale.model.parameters
+    )
+    stages = _stages(
+        all_work, data_cost.by_stage | {"train": Cost(0, BYTES_PER_EXPORTED_PARAMETER * exported_parameters)}
+    )
     summary: dict[str, Any] = {
-        "parameters": scale.model.parameters,
-        "tokens_per_run": scale.tokens,
-        "runs": len(survey.runs),
-        "runs_left": to_train,
-        "gpu_hours": hours * to_train + base_hours,
-        "gpu_hours_for_base": base_hours,
-        "gpu_hours_per_run": hours,
-        "mfu": settings.mfu,
-        "peak_tflops": settings.peak_tflops,
-        "cpu_hours": None if survey.not_fetched else sum(row["cpu_hours"] for row in stages.values()),
-        "cpu_share_measured": data.measured,
+        "parameters": config.scale.model.parameters,
+        "tokens_per_run": config.scale.tokens,
+        "runs": len(stored.chosen_runs),
+        **training,
+        "cpu_hours": None if stored.catalog.not_fetched else sum(row["cpu_hours"] for row in stages.values()),
+        "cpu_share_measured": data_cost.measured,
         "disk_gb": sum(row["disk_gb"] for row in stages.values()),
-        "disk_gb_while_training": BYTES_PER_TRAINING_PARAMETER * scale.model.parameters / 1e9,
+        "disk_gb_while_training": BYTES_PER_TRAINING_PARAMETER * config.scale.model.parameters / 1e9,
         "stages": stages,
-        "supply": {name: supply_of(graph, name, name in survey.recipes) for name in recipes},
-        "detectable": detectable_effect(graph, survey.streams.keys() >= {*graph.runs(experiment.variants)}),
-        "stale": list(_stale(pipeline, survey)),
-        "missing_assets": list(_missing_assets(survey)),
+        "supply": {name: supply_of(graph, name, name in listed_recipes) for name in chosen_recipes},
+        "detectable": detectable_effect(stored, config.plan.noise),
+        "stale": list(_stale(all_work, tasks, History(experiment, workflow.recorder), config)),
+        "missing_assets": list(_missing_assets(graph, stored, listed_recipes, missing_data)),
+        "reused": stored_labels(stored, all_work),
     }
-    summary["unknown"] = [*survey.unknown, *_unknown(summary, data.unsized)]
-    return Outcome(summary, list(_display(summary)), [*experiment.notes])
+    summary["unknown"] = [*notes_on_unlisted(stored.catalog), *_unknown(summary, data_cost.unsized)]
+    return Outcome(summary, list(display(summary)), [*experiment.notes])
 
 
-def _stale(pipeline: Pipeline, survey: Survey) -> Iterator[dict[str, Any]]:
-    history = History(pipeline.graph, pipeline.executor.ledger)
-    consent = " It needs retrain=true." if is_guarded(pipeline.graph) else ""
-    found, examples = Counter[tuple[str, str]](), dict[tuple[str, str], str]()
-    for task in [*survey.missing, *(task for work in survey.work if work.stage == "eval" for task in work.missing)]:
-        if reasons := history.reasons(task):
-            found[kind := (task.stage.name, "; ".join(reasons))] += 1
+def _data_targets(graph: Graph, stored: StoredExperiment, recipes: Sequence[str]) -> list[Task]:
+    targets = list(graph.items.values())
+    for name in recipes:
+        variant = graph.variant(name)
+        targets += filter(None, [*variant.funnel_tasks, variant.training_supply, graph.contamination(name)])
+    runs = filter(None, [stored.catalog.base_run, *stored.chosen_runs])
+    return targets + [graph.stream(entries.run) for entries in runs if entries.stream]
+
+
+def _tasks_by_name(graph: Graph, stored: StoredExperiment, data_targets: Sequence[Task]) -> dict[str, Task]:
+    """The tasks behind the catalog's names."""
+    runs = filter(None, [stored.catalog.base_run, *stored.chosen_runs])
+    goals = [task for entries in runs if entries.train for task in graph.goals(entries.run, bool(entries.evals))]
+    tasks: dict[str, Task] = {}
+    for task in walk([*data_targets, *goals]):
+        tasks.setdefault(task.name, task)
+    return tasks
+
+
+def _training_cost(all_work: Sequence[Work], config: Config) -> dict[str, Any]:
+    scale, assumed = config.scale, config.plan
+    untrained = [work for work in all_work if work.stage == "train" and not work.done]
+    # Runs that are known to have the same tokens are one.
+    runs_left = len({work.missing[0] if work.missing else work.name for work in untrained if work.run != BASE})
+    hours_per_run = scale.model.flops_per_token * scale.tokens / (assumed.mfu * assumed.peak_tflops * 1e12) / 3600
+    hours_for_base = 0.0
+    if config.anneal.base and runs_left and any(work.run == BASE for work in untrained):
+        hours_for_base = hours_per_run * config.anneal.base.steps / scale.train.steps
+    return {
+        "runs_left": runs_left,
+        "gpu_hours": hours_per_run * runs_left + hours_for_base,
+        "gpu_hours_for_base": hours_for_base,
+        "gpu_hours_per_run": hours_per_run,
+        "mfu": assumed.mfu,
+        "peak_tflops": assumed.peak_tflops,
+    }
+
+
+def _stages(all_work: Sequence[Work], costs: dict[str, Cost]) -> dict[str, dict[str, Any]]:
+    stages: dict[str, dict[str, Any]] = {}
+    for work in all_work:
+        cost = costs.get(work.stage, FREE)
+        row = stages.setdefault(
+            work.stage, {"cached": 0, "left": 0, "cpu_hours": cost.seconds / 3600, "disk_gb": cost.bytes / 1e9}
+        )
+        row["cached"] += work.done
+        row["left"] += work.total - work.done
+    return stages
+
+
+def _stale(
+    all_work: Sequence[Work], tasks: dict[str, Task], history: History, config: Config
+) -> Iterator[dict[str, Any]]:
+    """A row for each stage and reason, and then one for each run."""
+    counts = Counter[tuple[str, str]]()
+    examples: dict[tuple[str, str], str] = {}
+    for task in (tasks[name] for work in all_work if work.stage != "train" for name in work.missing):
+        if reasons := history.why_stale(task):
+            kind = (task.stage.name, "; ".join(reasons))
+            counts[kind] += 1
             examples.setdefault(kind, task.label)
-    for kind, count in found.items():
+    for kind, count in counts.items():
         yield {"task": examples[kind], "tasks": count, "reason": f"{kind[1]}."}
-    for work in (work for work in survey.work if work.stage == "train" and not work.done):
-        if work.missing and (reasons := retrained(history, work.missing[0]) or history.reasons(work.missing[0])):
-            needs = consent if retrained(history, work.missing[0]) else ""
-            yield {"task": work.name, "tasks": 1, "reason": f"{'; '.join(reasons)}.{needs}"}
-        elif not work.missing and history.manifests(work.name):
+
+    consent = " It needs retrain=true." if needs_consent(config, bool(history.changed_code)) else ""
+    for work in all_work:
+        if work.stage != "train" or work.done:
+            continue
+        if work.missing and (reasons := history.why_trained_again(tasks[work.missing[0]])):
+            yield {"task": work.name, "tasks": 1, "reason": f"{'; '.join(reasons)}.{consent}"}
+        elif not work.missing and history.has_finished(work.name, config.scale):
             yield {"task": work.name, "tasks": 1, "reason": f"its data is to be built anew, and may change.{consent}"}
 
 
-def _missing_assets(survey: Survey) -> Iterator[str]:
-    graph = survey.graph
-    yield from (name for name in all_assets(graph) if not (cache_folder() / name).exists())
-    yield from survey.not_fetched
-    from_hub = (task for task in survey.missing if task.stage.name == "items" and task.context.get("origin") == "hub")
-    if tasks := [task.settings["task"] for task in from_hub]:
-        yield f"the items of {', '.join(tasks)}"
-    files = (task for name in survey.recipes for task in downloads(graph, name))
-    if count := len({task.key for task in files if not graph.entry(task).is_complete()}):
+def _missing_assets(
+    graph: Graph, stored: StoredExperiment, recipes: Sequence[str], missing: Sequence[Task]
+) -> Iterator[str]:
+    yield from (name for name in all_assets(graph.experiment) if not (cache_folder() / name).exists())
+    yield from stored.catalog.not_fetched
+    from_hub = [task for task in missing if task.stage.name == "items" and task.context.get("origin") == "hub"]
+    if from_hub:
+        yield f"the items of {', '.join(task.settings['task'] for task in from_hub)}"
+    files = downloads(map(graph.extracts, recipes), graph.store)
+    if count := sum(not task.entry(graph.store).is_complete() for task in files):
         yield f"{count:,} remote input files"
 
 
-def _unknown(summary: dict[str, Any], unsized: int) -> Iterator[str]:
+def _unknown(summary: dict[str, Any], unsized_files: int) -> Iterator[str]:
+    """What the plan cannot know yet, and how to find it out."""
     if not summary["runs"]:
         yield "Which runs there are: choose experiment=NAME or variant=NAME."
     if names := [name for name, row in summary["supply"].items() if row["tokens"] is None]:
         yield f"The tokens that these keep: {', '.join(names)}. Run `data` on a few of the files, and plan again."
     if any(row["files_read"] not in (None, row["files"]) for row in summary["supply"].values()):
         yield "How many more duplicates all the files hold than those read. Leave a margin on the files needed."
-    if (scoring := summary["stages"].get("classify")) and scoring["left"] and not scoring["cached"]:
+    classifiers = summary["stages"].get("classify")
+    if classifiers and classifiers["left"] and not classifiers["cached"]:
         yield "The time that the classifiers take, so it is not counted. Run `data` on a few files, and plan again."
-    if unsized:
-        yield f"The size of {unsized:,} input files, so their time and space are not counted."
+    if unsized_files:
+        yield f"The size of {unsized_files:,} input files, so their time and space are not counted."
     if summary["detectable"]["in_noise"] and not summary["detectable"]["noise"]:
         yield "The noise between runs. Two finished seeds of two variants measure it, or set plan.noise."
-
-
-def _display(summary: dict[str, Any]) -> Iterator[RenderableType]:
-    counts = Column("cached", ","), Column("left", ","), Column("CPU-hours", ",.2f"), Column("disk, GB", ",.2f")
-    yield render(Table([Column("stage"), *counts], [[name, *row.values()] for name, row in summary["stages"].items()]))
-    if supply := summary["supply"]:
-        keys = ("tokens", "tokens_needed", "files", "files_read", "files_needed")
-        verdicts = {True: "yes", False: "no", None: "unknown"}
-        rows = [[name, verdicts[row["enough"]], *map(row.get, keys)] for name, row in supply.items()]
-        yield render(
-            Table([Column("variant"), Column("enough"), *(Column(k.replace("_", " "), ",") for k in keys)], rows)
-        )
-    yield (
-        "Runs: {runs_left} of {runs} to train, each {parameters:,} parameters on {tokens_per_run:,} tokens.\n"
-        "GPU-hours: {gpu_hours:,.2f}, at {gpu_hours_per_run:,.2f} a run, assuming {mfu:.0%} MFU of {peak_tflops:g} "
-        "TFLOP/s. Scoring is not counted.\n"
-        "CPU-hours: {cpu}, {cpu_share_measured:.0%} of it by this store's own rates.\n"
-        "Disk: {disk_gb:,.2f} GB more, and {disk_gb_while_training:,.2f} GB for each run while it trains."
-    ).format(**summary, cpu="unknown" if summary["cpu_hours"] is None else f"{summary['cpu_hours']:,.2f}")
-    if summary["gpu_hours_for_base"]:
-        yield f"The GPU-hours include {summary['gpu_hours_for_base']:,.2f} for the base model."
-    if (power := summary["detectable"])["in_noise"]:
-        gain = f", or {power['effect']:.4f} in {METRICS[power['metric']].title}" if power["effect"] else ""
-        yield (
-            f"Smallest effect: {power['seeds']} seeds keep a gain of {power['in_noise']:.1f} times a run's standard "
-            f"deviation{gain}, {power['power']:.0%} of the time."
-        )
-    elif summary["runs"]:
-        yield "Smallest effect: none. A verdict takes two variants and two seeds."
-    for row in summary["stale"]:
-        others = f" and {row['tasks'] - 1:,} more" if row["tasks"] > 1 else ""
-        yield f"Stale: {row['task']}{others}: {row['reason']}"
-    if summary["missing_assets"]:
-        yield f"To fetch: {'; '.join(summary['missing_assets'])}."
-    yield from (f"Not known yet: {text}" for text in summary["unknown"])

@@ -1,241 +1,229 @@
 """executor=slurm: submits whatever is neither stored nor queued, linked by dependencies, and returns."""
 
+import math
 import pickle
 import re
 import secrets
 import shutil
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from fineweb_ablate.cluster import slurm
-from fineweb_ablate.commands.export.command import export_tasks
-from fineweb_ablate.commands.fetch import needed_assets
-from fineweb_ablate.commands.outcome import Outcome
-from fineweb_ablate.commands.run import carry_out
 from fineweb_ablate.errors import StageFailed, UserError
-from fineweb_ablate.executors.local import MODEL_STAGES, LocalExecutor
-from fineweb_ablate.executors.slurm import job
-from fineweb_ablate.executors.slurm.queue import Element, Queue, Record, job_ids
+from fineweb_ablate.executors.protocol import RUN_STAGES, Action, RunAction
+from fineweb_ablate.executors.slurm import client, job, resources
+from fineweb_ablate.executors.slurm.queue import Element, JobRecord, Queue, job_ids
 from fineweb_ablate.executors.slurm.sbatch import sbatch
-from fineweb_ablate.experiment.definition import Experiment
-from fineweb_ablate.experiment.executor import Resources
+from fineweb_ablate.executors.work_log import WorkLog
+from fineweb_ablate.experiment.executor import ExecutorConfig, Resources
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.inputs.assets import fetch
-from fineweb_ablate.report import terminal
 from fineweb_ablate.store.files import write_whole
-from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.store.records import Ledger
-from fineweb_ablate.store.tasks import Stage, Task
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.store.missing import find_missing
+from fineweb_ablate.store.tasks import Task
 
-CPUS_PER_GPU = 4
-DEFAULT_WORKERS = 64
+DEFAULT_ARRAY_SIZE = 64
+FROZEN_FILE = "graph.pickle"
 
 
-def submit(command: str, experiment: Experiment, ledger: Ledger) -> tuple[Outcome, LocalExecutor]:
-    """With nothing left to submit, the command is answered here."""
-    config, notes = experiment.config, []
-    if re.search(r"[%\\\x00-\x1f]", str(config.store)):
-        raise UserError("Slurm cannot write logs to a workdir whose path has a %, a backslash or a control character.")
-    if config.executor.device == "auto" and command in ("run", "train", "eval"):
-        stage, work = ("eval", "scoring") if config.eval.checkpoint else ("train", "training")
-        has_gpus = slurm.has_gpus(config.executor.resources(stage).partition)
-        notes += [] if has_gpus else [f"Slurm lists no GPU for {work}, so models run on CPUs."]
-        config = replace(config, executor=replace(config.executor, device="cuda" if has_gpus else "cpu"))
-    pipeline = job.small_pipeline(Graph(replace(experiment, config=config)), ledger, MODEL_STAGES)
-    # Otherwise two users who submit at once would both find the queue empty.
-    with FileLock(config.store / ".scratch" / "slurm.lock"):
-        submission = Submission(pipeline, ledger)
-        last = submission.submit(command)
-    if not last:
-        return carry_out(command, pipeline.graph, pipeline.executor), pipeline.executor
-    rows, queued = submission.rows, job_ids(submission.already_queued)
-    said = f"Submitted {len(rows)} jobs or arrays; {len(queued)} were queued already."
-    if config.eval.checkpoint:
-        said += f" When it has run, give this command again for the scores. Its log will be in {last[0].folder}"
-    else:
-        said += " `status` follows them."
-    notes += submission.notes
-    summary = {"submitted": rows, "already_queued": queued}
-    return Outcome(summary, [*([terminal.records(rows)] if rows else []), said], notes), pipeline.executor
+class SlurmExecutor:
+    """Each call queues jobs behind those of the calls before it.
 
+    An action's `state` needs a method `frozen()`. That returns a function which can be pickled, and which makes the
+    job's copy of the state from the job's workers. The copy's `notes` go into the job's log.
+    """
 
-class Submission:
-    """Each method takes the elements that its jobs must wait for, and returns those that later jobs must."""
-
-    def __init__(self, pipeline: Pipeline, ledger: Ledger) -> None:
-        self.pipeline, self.graph, self.ledger = pipeline, pipeline.graph, ledger
-        self.settings, self.largest_array = pipeline.config.executor, slurm.largest_array()
-        # Read before the store, so that a job that ends meanwhile is not missed in both.
-        self.queue = Queue(self.graph.store.parent)
-        self.token = secrets.token_hex(3)
-        self.folder = self.queue.folder / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{self.token}"
-        self.rows: list[dict[str, str | int]] = []
+    def __init__(self, store: Path, settings: ExecutorConfig, experiment_id: str, log: WorkLog) -> None:
+        self.store = store
+        self.settings = settings
+        self.experiment_id = experiment_id
+        self.log = log
+        # For the user: a row for each new job or array, the jobs that an earlier command had queued, and notes.
+        self.submitted: list[dict[str, str | int]] = []
         self.already_queued: list[Element] = []
-        self.seen: set[str] = set()
         self.notes: dict[str, None] = {}
+        # The jobs that the next one must wait for.
+        self.last_jobs: list[Element] = []
 
-    def submit(self, command: str) -> list[Element]:
-        graph, pipeline = self.graph, self.pipeline
-        if doomed := [element for element in self.queue.of(self.ledger.id) if element.id and not element.will_finish]:
-            # They may be another user's. Slurm removes them too, in its own time.
-            with suppress(StageFailed):
-                slurm.ask("scancel", *job_ids(element for element in doomed if element.state == "PENDING"))
-        if graph.checkpoint:
-            pipeline.load_items()
-            tasks = graph.checkpoint_evals()
-            action = partial(job.finish, self.frozen, command)
-            is_missing = pipeline.executor.missing(tasks)
-            return self._job("eval", f"eval {graph.checkpoint.location}", _key(tasks), action, []) if is_missing else []
-        if command in ("data", "export"):
-            pipeline.executor.ensure([graph.tokenizer] if command == "data" else [])
-            after = self._arrays(targets := graph.funnel_tasks if command == "data" else export_tasks(graph), [])
-        else:
-            pipeline.prepare_models(scored := command != "train")
-            after, targets = self._runs(scored), graph.stream_tasks
-        if not after and command != "export":
-            return []
-        config = graph.config
-        key = _key(targets, command, config.experiment, config.scale, config.eval, config.tracker, config.out)
-        label = "report" if command == "run" else f"finish {command}"
-        return self._job("report", label, key, partial(job.finish, self.frozen, command), after)
+        self._largest_array = client.largest_array()
+        # Read before the store, so that a job that ends meanwhile is not missed in both.
+        self._queue = Queue(store.parent)
+        self._token = secrets.token_hex(3)
+        self._folder = self._queue.folder / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{self._token}"
+        self._keys_behind_last_jobs: set[str] = set()
+        self._cancel_jobs_that_cannot_run()
 
-    def _runs(self, scored: bool) -> list[Element]:
-        """The checks that a local command makes run here if their data is stored, and else as jobs of their own."""
-        graph, scale = self.graph, self.graph.config.scale
-        if after := self._arrays(graph.supply_tasks, []):
-            key = _key(graph.stream_tasks, "supply", graph.config.experiment.allow_repeats)
-            after = self._job("report", "check supply", key, partial(job.check_supply, self.frozen), after)
-        else:
-            self.pipeline.check_supply()
-        if after := self._arrays([*graph.stream_tasks, *(graph.contamination_tasks if scored else ())], after):
-            key = _key(graph.stream_tasks, "runs", scale.model, scale.train, graph.config.retrain)
-            after = self._job("report", "check runs", key, partial(job.check_runs, self.frozen, scored), after)
-        else:
-            self.pipeline.prepare_runs(scored)
-        for base in graph.base_runs if self._lacks_training(scored) else ():
-            after = self._run(base, False, after) or after
-        return [*after, *(element for run in graph.chosen_runs for element in self._run(run, scored, after))]
+    @property
+    def has_queued_work(self) -> bool:
+        return bool(self.last_jobs)
 
-    def _lacks_training(self, scored: bool) -> bool:
-        graph = self.graph
-        if not all(map(graph.has_stream, graph.chosen_runs)):
-            return True
-        goals = [task for run in graph.chosen_runs for task in graph.goals(run, scored)]
-        return any(task.stage.name == "train" for task in self.pipeline.executor.missing_tasks(goals))
-
-    def _run(self, run: Run, scored: bool, after: list[Element]) -> list[Element]:
-        graph, stages, last = self.graph, MODEL_STAGES[: 1 + scored], []
-        if graph.has_stream(run):
-            missing = {task.stage.name for task in self.pipeline.executor.missing_tasks(graph.goals(run, scored))}
-            stages = tuple(stage for stage in stages if stage in missing and graph.first_alike(run) == run)
-        for stage in stages:
-            action = partial(job.make_run, self.frozen, run, stage, scored)
-            last = after = self._job(stage, f"{stage} {run}", graph.run_key(run, stage), action, after, run)
-        return last
-
-    def _arrays(self, targets: list[Task], after: list[Element]) -> list[Element]:
-        """An array for each batch and kind of resources. An element takes many tasks, so no array is too large."""
-        self.pipeline.try_out(targets)
-        self.pipeline.executor.claim(targets)
-        # What this submission has queued already is behind `after`.
-        if batches := self.pipeline.executor.missing(targets, assumed=self.seen):
-            for name in needed_assets(self.graph):
-                fetch(name)
-        for batch in batches:
-            self.seen |= {task.key for task in batch}
-            queued = [element for task in batch if (element := self.queue.pending(task.key))]
+    def compute(self, tasks: Sequence[Task]) -> None:
+        """Queue an array for each round of tasks and kind of resources."""
+        missing = find_missing(tasks, self.store, assumed_done=self._keys_behind_last_jobs)
+        for task in missing.stored:
+            self.log.note_reuse(task)
+        for round_tasks in missing.rounds:
+            self._keys_behind_last_jobs |= {task.key for task in round_tasks}
+            queued: list[Element] = []
+            by_resources: dict[str, list[Task]] = {}
+            for task in round_tasks:
+                if element := self._queue.pending(task.key):
+                    queued.append(element)
+                else:
+                    by_resources.setdefault(repr(self._resources_for(task)), []).append(task)
             self.already_queued += queued
-            groups: dict[str, list[Task]] = {}
-            for task in batch:
-                if not self.queue.pending(task.key):
-                    groups.setdefault(repr(self._data_resources(task.stage)), []).append(task)
-            # A new job waits for all of `after`, and so stands for it. One that was queued before does not.
-            after = [*queued, *([e for tasks in groups.values() for e in self._array(tasks, after)] or after)]
-        return after
+            new = [element for alike in by_resources.values() for element in self._queue_array(alike)]
+            # A new job waits for all the last ones, and so stands for them. One that was queued before does not.
+            self.last_jobs = [*queued, *(new or self.last_jobs)]
 
-    def _data_resources(self, stage: Stage) -> Resources:
-        resources = self.settings.resources("data", stage.name)
-        if resources.gpus is None and stage.uses_accelerator and self.settings.device != "cpu":
-            resources = replace(resources, gpus=int(slurm.has_gpus(resources.partition)))
-            if not resources.gpus and slurm.has_gpus(None):
-                key = f"executor.stages.{stage.name}.partition"
-                self.notes[f"{stage.name} runs on CPUs, since {resources.partition} has no GPU. See {key}."] = None
-        return replace(resources, cpus=resources.cpus or CPUS_PER_GPU * (resources.gpus or 0) or self.settings.threads)
+    def then(self, label: str, key: str, action: Action, state: Any) -> None:
+        """Act here if nothing is queued, and otherwise in a job."""
+        if self.last_jobs:
+            self.queue_action(label, key, action, state)
+        else:
+            action(state)
 
-    def _array(self, tasks: list[Task], after: list[Element]) -> list[Element]:
-        resources = self._data_resources(tasks[0].stage)
-        workers, gpus = max(1, int(resources.cpus or 0) // self.settings.threads), resources.gpus or 0
-        pool = replace(self.settings, workers=workers, nodes=1, gpus=gpus or 1, device="auto" if gpus else "cpu")
-        wanted = -(-len(tasks) // (gpus or workers))
-        size = min(wanted, self.settings.workers or DEFAULT_WORKERS, self.largest_array)
-        parts = [tasks[index::size] for index in range(size)]
-        actions = [partial(job.run_jobs, [task.assignment(self.graph.store) for task in part], pool) for part in parts]
-        label = ", ".join(dict.fromkeys(task.stage.name for task in tasks))
-        return self._sbatch(label, None, [[task.key for task in part] for part in parts], actions, resources, 1, after)
+    def queue_action(self, label: str, key: str, action: Action, state: Any) -> None:
+        """Act in a job, even if nothing is queued."""
+        body = self._body(action, state)
+        self.last_jobs = self._queue_job(label, key, body, resources.for_check(self.settings), self.last_jobs)
 
-    def _job(
-        self, stage: str, label: str, key: str, action: Callable[[], None], after: list[Element], run: Run | None = None
-    ) -> list[Element]:
-        if element := self.queue.pending(key):
-            self.already_queued.append(element)
-            return [element]
-        resources = self.settings.resources(*(("data", stage) if stage == "report" else (stage,)))
-        nodes = self.settings.nodes if stage == "train" else 1
-        ranks = self.settings.gpus // nodes if stage == "train" else 1
-        if stage in MODEL_STAGES and self.settings.device == "cuda":
-            gpus = resources.gpus or ranks
-            resources = replace(resources, gpus=gpus, cpus=resources.cpus or CPUS_PER_GPU * gpus)
-        resources = replace(resources, cpus=resources.cpus or ranks * self.settings.threads)
-        self._freeze()
-        return self._sbatch(label, run, [[key]], [action], resources, nodes, after)
+    def make_runs(self, graph: Graph, scored: bool, action: RunAction, state: Any) -> None:
+        """Queue a training job and a scoring job for each run, behind the base model's of an annealing."""
 
-    def _sbatch(
+        def queue_run(run: Run, is_scored: bool) -> list[Element]:
+            jobs: list[Element] = []
+            for stage in self._stages_left(graph, run, is_scored):
+                jobs = self._queue_job(
+                    label=f"{stage} {run}",
+                    key=graph.run_key(run, stage),
+                    body=self._body(action, state, [run], [stage]),
+                    wanted=resources.for_model(self.settings, stage),
+                    after=jobs or self.last_jobs,
+                    nodes=self.settings.nodes if stage == "train" else 1,
+                    run=run,
+                )
+            return jobs
+
+        for base_run in graph.base_runs:
+            if any("train" in self._stages_left(graph, run, scored) for run in graph.chosen_runs):
+                self.last_jobs = queue_run(base_run, is_scored=False) or self.last_jobs
+        self.last_jobs = self.last_jobs + [element for run in graph.chosen_runs for element in queue_run(run, scored)]
+
+    def _stages_left(self, graph: Graph, run: Run, scored: bool) -> list[str]:
+        stages = list(RUN_STAGES) if scored else ["train"]
+        if not graph.has_stream(run):
+            return stages
+        if graph.first_alike(run) != run:
+            return []
+        missing = find_missing(graph.goals(run, scored), self.store)
+        for task in missing.stored:
+            self.log.note_reuse(task)
+        return [stage for stage in stages if any(task.stage.name == stage for task in missing.tasks)]
+
+    def _cancel_jobs_that_cannot_run(self) -> None:
+        """Those that wait for a job that has failed. Slurm removes them too, but in its own time."""
+        elements = self._queue.of(self.experiment_id)
+        doomed = [element for element in elements if element.state == "PENDING" and not element.will_finish]
+        if doomed:
+            # They may be another user's.
+            with suppress(StageFailed):
+                client.ask("scancel", *job_ids(doomed))
+
+    def _resources_for(self, task: Task) -> Resources:
+        if task.stage.name in RUN_STAGES:
+            return resources.for_model(self.settings, task.stage.name)
+        wanted, notes = resources.for_data(self.settings, task.stage)
+        self.notes |= dict.fromkeys(notes)
+        return wanted
+
+    def _queue_array(self, tasks: list[Task]) -> list[Element]:
+        """An element takes many tasks, so no array is too large."""
+        wanted = self._resources_for(tasks[0])
+        gpus = wanted.gpus or 0
+        workers = max(1, (wanted.cpus or 0) // self.settings.threads)
+        settings = replace(self.settings, workers=workers, nodes=1, gpus=gpus or 1, device="auto" if gpus else "cpu")
+        useful_size = math.ceil(len(tasks) / (gpus or workers))
+        size = min(useful_size, self.settings.workers or DEFAULT_ARRAY_SIZE, self._largest_array)
+        shares = [tasks[index::size] for index in range(size)]
+        record = JobRecord(
+            label=", ".join(dict.fromkeys(task.stage.name for task in tasks)),
+            experiment=self.experiment_id,
+            run=None,
+            keys=[[task.key for task in share] for share in shares],
+        )
+        bodies = [
+            partial(job.fill_entries, [task.assignment(self.store) for task in share], settings) for share in shares
+        ]
+        return self._submit(record, bodies, wanted, self.last_jobs, nodes=1)
+
+    def _queue_job(
         self,
         label: str,
-        run: Run | None,
-        keys: list[list[str]],
-        actions: Sequence[Callable[[], None]],
-        resources: Resources,
-        nodes: int,
+        key: str,
+        body: Callable[[], job.JobBody],
+        wanted: Resources,
         after: list[Element],
+        nodes: int = 1,
+        run: Run | None = None,
+    ) -> list[Element]:
+        if element := self._queue.pending(key):
+            self.already_queued.append(element)
+            return [element]
+        record = JobRecord(label=label, experiment=self.experiment_id, run=run, keys=[[key]])
+        return self._submit(record, [body()], wanted, after, nodes)
+
+    def _body(self, action: Callable[..., object], state: Any, *arguments: Any) -> Callable[[], job.JobBody]:
+        """A function that makes the job's body. The state is large, so it is written once, and only for a new job."""
+
+        def freeze() -> job.JobBody:
+            file = self._folder / FROZEN_FILE
+            if not file.exists():
+                write_whole(file, pickle.dumps(state.frozen()))
+            return partial(job.act_on_frozen_state, file, action, arguments)
+
+        return freeze
+
+    def _submit(
+        self, record: JobRecord, bodies: Sequence[job.JobBody], wanted: Resources, after: list[Element], nodes: int
     ) -> list[Element]:
         after = list(dict.fromkeys(after))
-        folder = self.folder / f"{len(self.rows):03}-{re.sub(r'[^A-Za-z0-9]+', '-', label)[:60]}-{self.token}"
-        elements = self.queue.add(folder, Record(label, self.ledger.id, run, keys, [e.name for e in after]), after)
-        requeues = resources.requeues or 0
-        work = [partial(job.supervise, action, e.marker, requeues) for action, e in zip(actions, elements, strict=True)]
+        safe_label = re.sub(r"[^A-Za-z0-9]+", "-", record.label)[:60]
+        folder = self._folder / f"{len(self.submitted):03}-{safe_label}-{self._token}"
+        elements = self._queue.add(folder, record, after)
+        programs = [
+            partial(job.supervise, body, element.marker, wanted.requeues or 0)
+            for body, element in zip(bodies, elements, strict=True)
+        ]
         try:
-            ids = sbatch(folder, work, resources, nodes, job_ids(after))
+            ids = sbatch(folder, programs, wanted, nodes, job_ids(after))
         except UserError as error:
             shutil.rmtree(folder)
-            if resources.gpus and not resources.partition:
+            if wanted.gpus and not wanted.partition:
                 error.add_note(
                     "It asks for GPUs in the default partition. If they are in another, "
                     "name that in executor.stages.NAME.partition, for train, eval and classify."
                 )
-            error.add_note(f"Stopped at: {label}. The {len(self.rows)} jobs or arrays before it stay queued.")
+            error.add_note(
+                f"Stopped at: {record.label}. The {len(self.submitted)} jobs or arrays before it stay queued."
+            )
             raise
-        for element, id_ in zip(elements, ids, strict=True):
-            element.id = id_
-        self.rows.append({"job": job_ids(elements)[0], "work": label, "elements": len(elements)})
+        for element, job_id in zip(elements, ids, strict=True):
+            element.id = job_id
+        self.submitted.append({"job": job_ids(elements)[0], "work": record.label, "elements": len(elements)})
         return elements
 
-    @property
-    def frozen(self) -> Path:
-        return self.folder / "graph.pickle"
 
-    def _freeze(self) -> None:
-        if not self.frozen.exists():
-            write_whole(self.frozen, pickle.dumps((self.graph, self.ledger)))
-
-
-def _key(tasks: Sequence[Task], *more: object) -> str:
-    return key_of([[task.key for task in tasks], *more])
+@contextmanager
+def submitting(store: Path, settings: ExecutorConfig, experiment_id: str, log: WorkLog) -> Iterator[SlurmExecutor]:
+    """An executor for one submission. Two users who submit at once take turns, or both would find the queue empty."""
+    if re.search(r"[%\\\x00-\x1f]", str(store)):
+        raise UserError("Slurm cannot write logs to a workdir whose path has a %, a backslash or a control character.")
+    with FileLock(store / ".scratch" / "slurm.lock"):
+        yield SlurmExecutor(store, settings, experiment_id, log)

@@ -1,9 +1,13 @@
-"""The jobs that were submitted from a workdir, and what has become of each."""
+"""The jobs that were submitted from a workdir, and what has become of each.
+
+Each sbatch call has a folder `workdir/slurm/SUBMISSION/JOB/` with its `job.json`, its script and its logs. Element N
+of an array leaves `N.done` or `N.failed` there.
+"""
 
 import json
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -15,20 +19,21 @@ FORMAT_VERSION = 1
 RECORD_FILE = "job.json"
 # squeue also lists jobs that are on their way out.
 LIVE_STATES = ("PENDING", "RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "REQUEUE", "RESV")
+LOG_LINES_SEARCHED = 50
 
 
 @dataclass(frozen=True)
-class Record:
-    """One sbatch call. It is written before the call, and its folder's name is the job's, so none is ever lost.
-
-    `keys` has what each element of the array provides, and `after` the elements that it waits for.
-    """
+class JobRecord:
+    """One sbatch call. It is written before the call, and its folder's name is the job's, so none is ever lost."""
 
     label: str
     experiment: str
+    # The variant and seed, for a job that trains or scores.
     run: Sequence[Any] | None
+    # For each element of the array, the keys of what it provides.
     keys: list[list[str]]
-    after: list[str]
+    # The names of the elements that it waits for.
+    after: list[str] = field(default_factory=list)
     format: int = FORMAT_VERSION
 
 
@@ -38,7 +43,7 @@ class Element:
 
     folder: Path
     index: int
-    record: Record
+    record: JobRecord
     id: str | None = None
     state: str = ""
     reason: str = ""
@@ -50,7 +55,7 @@ class Element:
 
     @property
     def marker(self) -> Path:
-        """The job writes .done or .failed after this."""
+        """The job writes a file of this name, with the suffix .done or .failed."""
         return self.folder / str(self.index)
 
     @cached_property
@@ -60,41 +65,39 @@ class Element:
     @cached_property
     def will_finish(self) -> bool:
         """Whether it is queued or running, and waits for nothing that has failed."""
-        return bool(self.id) and not self.is_done and all(other.is_done or other.will_finish for other in self.after)
+        if not self.id or self.is_done:
+            return False
+        return all(awaited.is_done or awaited.will_finish for awaited in self.after)
 
     @property
     def log(self) -> Path | None:
-        pattern = f"*_{self.index}_0_log.out" if len(self.record.keys) > 1 else "*_log.out"
-        return next(self.folder.glob(pattern), None)
+        is_array = len(self.record.keys) > 1
+        return next(self.folder.glob(f"*_{self.index}_0_log.out" if is_array else "*_log.out"), None)
 
     @property
     def cause(self) -> str:
         """Why it ended without finishing."""
-        if (failed := self.marker.with_suffix(".failed")).exists() and (text := failed.read_text()):
-            return text
+        failure_file = self.marker.with_suffix(".failed")
+        if failure_file.exists() and (message := failure_file.read_text()):
+            return message
         lines = self.log.read_text(errors="replace").strip().splitlines() if self.log else []
-        from_slurm = [line for line in lines[-50:] if line.startswith("slurmstepd")]
+        from_slurm = [line for line in lines[-LOG_LINES_SEARCHED:] if line.startswith("slurmstepd")]
         return f"The job ended unfinished. Its log ends: {(from_slurm or lines or ['with nothing'])[-1]}"
 
 
 class Queue:
+    """All of a workdir's jobs, in the order of submission, as Slurm sees them now."""
+
     def __init__(self, workdir: Path) -> None:
         self.folder = workdir / "slurm"
+        self.elements: list[Element] = []
         # Submissions' folders sort by time, and their jobs' by order.
-        files = sorted(self.folder.glob(f"*/*/{RECORD_FILE}"))
-        self.elements = [
-            e for file in files for e in _elements(file.parent, Record(**read_versioned(file, FORMAT_VERSION)))
-        ]
+        for file in sorted(self.folder.glob(f"*/*/{RECORD_FILE}")):
+            self.elements += _elements(file.parent, JobRecord(**read_versioned(file, FORMAT_VERSION)))
         by_name = {element.name: element for element in self.elements}
         for element in self.elements:
             element.after = [by_name[name] for name in element.record.after if name in by_name]
-        if names := {e.folder.name for e in self.elements if not e.marker.with_suffix(".done").exists()}:
-            listed = ask(
-                "squeue", "--noheader", "--all", "--array", "--format=%j|%i|%T|%r", f"--name={','.join(names)}"
-            )
-            for name, id_, state, reason in (line.split("|", 3) for line in listed.splitlines()):
-                if state.startswith(LIVE_STATES) and (live := by_name.get(f"{name}/{id_.partition('_')[2] or 0}")):
-                    live.id, live.state, live.reason = id_, state, reason
+        self._ask_slurm(by_name)
         # For each key, the element that will provide it, or else the last that was to.
         self.providers = {
             key: element
@@ -103,13 +106,16 @@ class Queue:
         }
 
     def pending(self, key: str) -> Element | None:
+        """The element that is going to provide that key, if there is one."""
         element = self.providers.get(key)
         return element if element and element.will_finish else None
 
-    def of(self, experiment: str) -> list[Element]:
-        return [element for element in self.elements if element.record.experiment == experiment]
+    def of(self, experiment_id: str) -> list[Element]:
+        return [element for element in self.elements if element.record.experiment == experiment_id]
 
-    def add(self, folder: Path, record: Record, after: list[Element]) -> list[Element]:
+    def add(self, folder: Path, record: JobRecord, after: list[Element]) -> list[Element]:
+        """Write the record of a job that is about to be submitted, and return its elements."""
+        record = replace(record, after=[element.name for element in after])
         write_whole(folder / RECORD_FILE, json.dumps(asdict(record)).encode())
         elements = _elements(folder, record)
         for element in elements:
@@ -117,14 +123,34 @@ class Queue:
             self.providers |= dict.fromkeys(record.keys[element.index], element)
         return elements
 
-
-def _elements(folder: Path, record: Record) -> list[Element]:
-    return [Element(folder, index, record) for index in range(len(record.keys))]
+    def _ask_slurm(self, by_name: dict[str, Element]) -> None:
+        # Not `is_done`, which would remember the answer while a job can still finish.
+        unfinished = {
+            element.folder.name for element in self.elements if not element.marker.with_suffix(".done").exists()
+        }
+        if not unfinished:
+            return
+        listing = ask(
+            "squeue", "--noheader", "--all", "--array", "--format=%j|%i|%T|%r", f"--name={','.join(unfinished)}"
+        )
+        for line in listing.splitlines():
+            job_name, job_id, state, reason = line.split("|", 3)
+            index = job_id.partition("_")[2] or 0
+            element = by_name.get(f"{job_name}/{index}")
+            if element and state.startswith(LIVE_STATES):
+                element.id, element.state, element.reason = job_id, state, reason
 
 
 def job_ids(elements: Iterable[Element]) -> list[str]:
-    """With an array's own id in place of all of its elements."""
+    """The elements' ids, with an array's own id in place of all of its elements."""
     distinct = list(dict.fromkeys(elements))
     counts = Counter(element.folder for element in distinct)
-    ids = (str(e.id).partition("_")[0] if counts[e.folder] == len(e.record.keys) else str(e.id) for e in distinct)
+    ids = []
+    for element in distinct:
+        is_whole_array = counts[element.folder] == len(element.record.keys)
+        ids.append(str(element.id).partition("_")[0] if is_whole_array else str(element.id))
     return list(dict.fromkeys(ids))
+
+
+def _elements(folder: Path, record: JobRecord) -> list[Element]:
+    return [Element(folder, index, record) for index in range(len(record.keys))]

@@ -12,6 +12,7 @@ from submitit.core.utils import FailedJobError
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.executors.slurm.client import outside_any_job
 from fineweb_ablate.experiment.executor import Resources
+from fineweb_ablate.inputs.network import offline_environment
 
 SECONDS_TO_SAVE = 300
 
@@ -19,12 +20,18 @@ SECONDS_TO_SAVE = 300
 def sbatch(
     folder: Path, work: Sequence[Callable[[], None]], resources: Resources, nodes: int, after: Sequence[str]
 ) -> list[str]:
-    """Returns each element's id. The script holds paths and resources; all names travel in submitit's pickles."""
+    """Submit an element for each piece of `work`, to start once the jobs `after` have succeeded. Returns their ids.
+
+    The script holds only paths and resources. All of the user's names travel in submitit's pickles.
+    """
     minutes = math.ceil(60 * resources.hours) if resources.hours else None
+    # Seconds before the time limit, and at most a quarter of a short job.
     warning = min(SECONDS_TO_SAVE, 15 * minutes) if minutes else SECONDS_TO_SAVE
     # With exec, the batch step is our own process. It gets the signal, and starts any srun itself.
     executor = submitit.SlurmExecutor(folder, max_pickle_size_gb=math.inf, python=f"exec {shlex.quote(sys.executable)}")
     options = {"requeue": True, "kill-on-invalid-dep": "yes", "signal": f"B:USR2@{warning}", **resources.options}
+    # The user's folder may hold an eval.py or a training/ that is not ours.
+    variables = {"PYTHONSAFEPATH": "1", **offline_environment()}
     executor.update_parameters(
         job_name=folder.name,
         partition=resources.partition,
@@ -41,8 +48,7 @@ def sbatch(
         wckey=None,
         stderr_to_stdout=True,
         use_srun=False,
-        # The user's folder may hold an eval.py or a training/ that is not ours.
-        setup=["export PYTHONSAFEPATH=1"],
+        setup=[f"export {name}={value}" for name, value in variables.items()],
         additional_parameters={name: value for name, value in options.items() if value is not False},
     )
     try:

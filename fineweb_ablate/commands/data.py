@@ -1,0 +1,27 @@
+"""The data command: builds variants, and prints their funnels."""
+
+from dataclasses import asdict
+
+from fineweb_ablate.commands.outcome import Outcome
+from fineweb_ablate.report import tables, terminal
+from fineweb_ablate.results import notes
+from fineweb_ablate.results.funnel import read_funnel
+from fineweb_ablate.workflow.order import Workflow
+
+
+def make_funnels(workflow: Workflow) -> None:
+    graph = workflow.graph
+    targets = graph.funnel_tasks
+    workflow.ensure([graph.tokenizer])
+    workflow.make_data(targets, graph.experiment.chosen_recipes, catalogued=True)
+
+
+def data(workflow: Workflow) -> Outcome:
+    experiment, stored = workflow.graph.experiment, workflow.stored()
+    recipes = {name: stored.catalog.recipes[name] for name in experiment.chosen_recipes}
+    funnels = {name: read_funnel(recipe, stored.store) for name, recipe in recipes.items()}
+    return Outcome(
+        json={"variants": {name: asdict(funnel) for name, funnel in funnels.items()}},
+        display=[terminal.render(tables.funnel(funnels))],
+        notes=notes.on_data(experiment, funnels) + notes.on_decontamination(experiment, recipes, stored.store),
+    )

@@ -1,0 +1,58 @@
+"""A plan as the terminal shows it."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rich.console import RenderableType
+
+from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.report.terminal import render
+from fineweb_ablate.verdicts.metrics import METRICS
+
+SUPPLY_FIGURES = ("tokens", "tokens_needed", "files", "files_read", "files_needed")
+ENOUGH = {True: "yes", False: "no", None: "unknown"}
+
+
+def display(plan: dict[str, Any]) -> Iterator[RenderableType]:
+    """`plan` is the command's JSON object."""
+    figures = Column("cached", ","), Column("left", ","), Column("CPU-hours", ",.2f"), Column("disk, GB", ",.2f")
+    yield render(Table([Column("stage"), *figures], [[name, *row.values()] for name, row in plan["stages"].items()]))
+    if plan["supply"]:
+        columns = [Column("variant"), Column("enough"), *(Column(key.replace("_", " "), ",") for key in SUPPLY_FIGURES)]
+        rows = [[name, ENOUGH[row["enough"]], *map(row.get, SUPPLY_FIGURES)] for name, row in plan["supply"].items()]
+        yield render(Table(columns, rows))
+    yield from _costs(plan)
+    yield from _smallest_effect(plan)
+    for row in plan["stale"]:
+        others = f" and {row['tasks'] - 1:,} more" if row["tasks"] > 1 else ""
+        yield f"Stale: {row['task']}{others}: {row['reason']}"
+    if plan["missing_assets"]:
+        yield f"To fetch: {'; '.join(plan['missing_assets'])}."
+    yield from (f"Not known yet: {text}" for text in plan["unknown"])
+
+
+def _costs(plan: dict[str, Any]) -> Iterator[str]:
+    cpu_hours = "unknown" if plan["cpu_hours"] is None else f"{plan['cpu_hours']:,.2f}"
+    yield (
+        "Runs: {runs_left} of {runs} to train, each {parameters:,} parameters on {tokens_per_run:,} tokens.\n"
+        "GPU-hours: {gpu_hours:,.2f}, at {gpu_hours_per_run:,.2f} a run, assuming {mfu:.0%} MFU of {peak_tflops:g} "
+        "TFLOP/s. Scoring is not counted.\n"
+        "CPU-hours: {cpu}, {cpu_share_measured:.0%} of it by this store's own rates.\n"
+        "Disk: {disk_gb:,.2f} GB more, and {disk_gb_while_training:,.2f} GB for each run while it trains."
+    ).format(**plan, cpu=cpu_hours)
+    if plan["gpu_hours_for_base"]:
+        yield f"The GPU-hours include {plan['gpu_hours_for_base']:,.2f} for the base model."
+
+
+def _smallest_effect(plan: dict[str, Any]) -> Iterator[str]:
+    detectable = plan["detectable"]
+    if detectable["in_noise"]:
+        in_units = (
+            f", or {detectable['effect']:.4f} in {METRICS[detectable['metric']].title}" if detectable["effect"] else ""
+        )
+        yield (
+            f"Smallest effect: {detectable['seeds']} seeds keep a gain of {detectable['in_noise']:.1f} times a run's "
+            f"standard deviation{in_units}, {detectable['power']:.0%} of the time."
+        )
+    elif plan["runs"]:
+        yield "Smallest effect: none. A verdict takes two variants and two seeds."

@@ -1,0 +1,113 @@
+"""An experiment's results as pandas frames, for the Python API."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from data_pipeline.select import KEPT
+from data_pipeline.tables import read_column
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.calls import PLUGIN_COLUMN
+from fineweb_ablate.results.catalog import RecipeEntries, ShardEntries, StoredExperiment
+from fineweb_ablate.results.findings import Findings
+from fineweb_ablate.results.funnel import read_funnels
+from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.text import unknown
+from fineweb_ablate.verdicts.decide import COLUMNS
+
+# The `task` of the rows that hold a checkpoint's means.
+OVERALL = "overall"
+# These stored columns say nothing without their rule, so the rule's name stands for them.
+UNTELLING_COLUMNS = (PLUGIN_COLUMN, "characters", "duplicate", "classifier", "domain_share", "shared_ngrams")
+
+
+def verdicts_frame(findings: Findings) -> pd.DataFrame:
+    rows = [{"variant": variant, **verdict} for variant, verdict in findings.verdicts.items()]
+    numbers = dict.fromkeys(("delta", "low", "high", "correlation"), float)
+    return pd.DataFrame(rows, columns=COLUMNS).astype({**numbers, "seeds_needed": "Int64"})
+
+
+def scores_frame(experiment: StoredExperiment) -> pd.DataFrame:
+    rows = []
+    for entries in experiment.chosen_runs:
+        if result := read_run(entries, experiment.catalog, experiment.store):
+            for step, (tokens, scores) in zip(entries.evals, result.checkpoints.items(), strict=True):
+                rows += [(*entries.run, step, int(tokens), *cell) for cell in _cells(scores)]
+    return pd.DataFrame(rows, columns=["variant", "seed", "step", "tokens", "task", "metric", "value"])
+
+
+def funnel_frame(experiment: StoredExperiment) -> pd.DataFrame:
+    catalog = experiment.catalog
+    chosen = {
+        name: catalog.recipes[name]
+        for name in catalog.recipes_of(experiment.chosen_variants)
+        if name in catalog.recipes
+    }
+    rows = []
+    for name, funnel in read_funnels(chosen, experiment.store).items():
+        left = funnel.documents_in
+        # The first row is the input itself, so that a recipe with no rules has one too.
+        for rule, dropped in {"input": 0, **funnel.dropped}.items():
+            rows.append((name, rule, left, dropped, left - dropped))
+            left -= dropped
+    return pd.DataFrame(rows, columns=["variant", "rule", "documents_in", "dropped", "documents_kept"])
+
+
+def documents_frame(experiment: StoredExperiment, variant: str, with_text: bool) -> pd.DataFrame:
+    catalog = experiment.catalog
+    if variant in catalog.mixtures:
+        raise UserError(f"{variant} is a mixture. Ask for what it mixes: {', '.join(catalog.recipes_of([variant]))}.")
+    if variant not in catalog.recipes and variant not in catalog.variants:
+        raise UserError(unknown("variant", variant, catalog.recipes))
+    recipe = catalog.recipes.get(variant)
+    if not (recipe and recipe.shards):
+        raise UserError(f"The documents of {variant} are not in the store. `data` builds them.")
+    shards = [_shard_frame(shard, recipe, experiment.store, with_text) for shard in recipe.shards]
+    return pd.concat(shards, ignore_index=True)
+
+
+def _cells(scores: Any) -> Iterator[tuple[str, str, float]]:
+    """One checkpoint's scores as (task, metric, value)."""
+    for metric, value in scores.items():
+        if metric != "tasks" and value is not None:
+            yield OVERALL, metric, value
+    for task, task_scores in scores["tasks"].items():
+        yield from ((task, metric, value) for metric, value in task_scores.items() if metric != "n")
+
+
+def _shard_frame(shard: ShardEntries, recipe: RecipeEntries, store: Store, with_text: bool) -> pd.DataFrame:
+    def column(entry_name: str, name: str, file: str = ROWS) -> np.ndarray:
+        if not store.entry(entry_name).is_complete():
+            raise UserError(f"{store.entry(entry_name).path} is gone from the store, or cut short. `data` builds it.")
+        return read_column(store.file(entry_name, file), name)
+
+    ids = column(shard.extract, "id")
+    dropped_by = np.full(len(ids), None, object)
+    # For each rule: what it read, its signal's name, and the values, which a pool leaves out for those it drops.
+    signals: dict[str, tuple[str, str, np.ndarray]] = {}
+    rows = np.arange(len(ids))
+    for rules, mask in zip(recipe.rules_by_segment, shard.masks, strict=True):
+        positions = column(mask, "dropped_by")
+        manifest = store.entry(mask).manifest() or {}
+        checks = zip(rules, manifest["inputs"]["tables"], manifest["settings"]["checks"], strict=True)
+        for position, (rule, table, (file, signal, _)) in enumerate(checks):
+            dropped_by[rows[positions == position]] = rule
+            values = np.full(len(ids), np.nan)
+            values[rows] = column(table, signal, file)
+            signals[rule] = (table, signal, values)
+        rows = rows[positions == KEPT]
+
+    columns = {"id": ids, "url": column(shard.extract, "url"), "file": shard.name, "dropped_by": dropped_by}
+    # Two rules may bound one signal. One that is measured twice, as before and after an edit, goes by its rules.
+    times_measured = Counter(signal for _, signal in {(table, signal) for table, signal, _ in signals.values()})
+    for rule, (_, signal, values) in signals.items():
+        name = rule if signal in UNTELLING_COLUMNS or times_measured[signal] > 1 else signal
+        columns[f"{name}_signal" if name in ("id", "url", "file", "dropped_by", "text") else name] = values
+    if with_text:
+        columns["text"] = column(shard.extract, "text")
+    return pd.DataFrame(columns)

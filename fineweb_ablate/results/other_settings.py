@@ -1,0 +1,92 @@
+"""Explains a missing run that the store holds with other settings. Such runs have other keys, and are never compared."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.keys import as_keyed
+from fineweb_ablate.store.reader import Store
+
+Manifest = Mapping[str, Any]
+
+
+def other_settings(graph: Graph, runs: Sequence[Run]) -> dict[Run, str]:
+    """For each of the runs that the store holds only with other settings, a phrase that names the nearest such."""
+    if not runs:
+        return {}
+    store = Store(graph.store)
+    streams, trainings, evals = (list(stored_manifests(store, stage).values()) for stage in ("stream", "train", "eval"))
+    phrases = {}
+    for run in runs:
+        if graph.has_stream(run) and store.has_counts(graph.train(run)):
+            if tasks := _tasks_with_other_items(graph, run, evals):
+                phrases[run] = f"not scored on these items of {', '.join(tasks)}"
+            continue
+        fingerprints = _fingerprints_of_same_documents(graph, run, streams)
+        differences = [
+            _differences(graph, run, manifest)
+            for manifest in trainings
+            if manifest["identity"]["stream"] in fingerprints and manifest["settings"]["seed"] == graph.seed(run)
+        ]
+        if nearest := min(filter(None, differences), key=len, default=None):
+            phrases[run] = f"stored only with {'; '.join(nearest)}"
+    return phrases
+
+
+def stored_manifests(store: Store, stage: str) -> dict[str, Manifest]:
+    """The manifest of each of the stage's entries, by the entry's name."""
+    manifests = {
+        path.name: Entry(store.folder, stage, path.name).manifest() for path in store.folder.glob(f"{stage}/*/")
+    }
+    return {f"{stage}/{key}": manifest for key, manifest in manifests.items() if manifest}
+
+
+def _fingerprints_of_same_documents(graph: Graph, run: Run, streams: Sequence[Manifest]) -> set[str]:
+    """Of the streams that were drawn from this run's documents, whatever their length and tokenizer."""
+    masks = graph.stream(run).description["inputs"].get("masks")
+    fingerprints = {stream["counts"]["fingerprint"] for stream in streams if stream["inputs"].get("masks") == masks}
+    if graph.has_stream(run):
+        fingerprints.add(graph.stream(run).entry(graph.store).counts["fingerprint"])
+    return fingerprints
+
+
+def _differences(graph: Graph, run: Run, stored: Manifest) -> list[str]:
+    wanted = as_keyed(graph.settings(run))
+    differences = []
+    for group in ("model", "train"):
+        was, now = stored["settings"][group], wanted[group]
+        differences += [
+            f"scale.{group}.{key}={was.get(key, 'its default')}, not {now.get(key, 'its default')}"
+            for key in {**now, **was}
+            if was.get(key) != now.get(key)
+        ]
+    if differences:
+        return differences
+    if not graph.has_stream(run):
+        return ["another scale.tokenizer or scale.start_from"]
+    identity = graph.train(run).identity
+    return [
+        f"another scale.{key}"
+        for key in ("tokenizer", "start_from")
+        if identity.get(key) != stored["identity"].get(key)
+    ]
+
+
+def _tasks_with_other_items(graph: Graph, run: Run, evals: Sequence[Manifest]) -> list[str]:
+    """Empty for a run that has not been scored at all."""
+    store, trained = Store(graph.store), graph.train(run).name
+    scored = {
+        pair
+        for manifest in evals
+        if manifest["inputs"].get("run") == trained
+        for pair in manifest["identity"]["items"].items()
+    }
+    if not scored:
+        return []
+    return [
+        name
+        for name, task in graph.items.items()
+        if not store.has_counts(task) or (name, store.counts(task)["fingerprint"]) not in scored
+    ]

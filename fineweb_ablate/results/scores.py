@@ -1,0 +1,37 @@
+"""A checkpoint's scores and a run's, read from the store."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from fineweb_ablate.results.catalog import Catalog, RunEntries
+from fineweb_ablate.results.findings import RunResult
+from fineweb_ablate.stages.train import read_log
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC, CheckpointScores, checkpoint_metrics
+from training.config import LOG
+
+
+def read_checkpoint(evals: Iterable[Task | str], counted_tasks: Sequence[str], store: Store) -> dict[str, Any]:
+    """One checkpoint's metrics, and under "tasks" each task's scores, from the entries that scored it."""
+    tasks: dict[str, Any] = {}
+    held_out = None
+    for counts in map(store.counts, evals):
+        tasks |= counts["tasks"]
+        held_out = counts.get(HELD_OUT_METRIC, held_out)
+    scores = CheckpointScores({task: tasks[task] for task in counted_tasks}, held_out)
+    return {"tasks": tasks, **checkpoint_metrics(scores)}
+
+
+def read_run(entries: RunEntries, catalog: Catalog, store: Store) -> RunResult | None:
+    """The run's scores at each checkpoint, or None unless all are stored."""
+    if not (entries.train and entries.is_scored(store)):
+        return None
+    trained = store.entry(entries.train)
+    losses = [step["loss"] for step in read_log(trained.path)] if (trained.path / LOG).exists() else []
+    is_log_whole = len(losses) == catalog.training.steps
+    checkpoints = {
+        float(step * catalog.training.tokens_per_step): read_checkpoint(evals, catalog.counted_tasks, store)
+        for step, evals in entries.evals.items()
+    }
+    return RunResult(entries.run, trained.key, checkpoints, losses if is_log_whole else [])
