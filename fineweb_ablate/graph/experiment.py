@@ -13,7 +13,6 @@ from fineweb_ablate.graph.sources import Extracts, extract_tasks
 from fineweb_ablate.graph.tokenizer import tokenizer_task
 from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.inputs.models import Pretrained, find_model
-from fineweb_ablate.stages.evaluate import read_scores
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.mix import MIX
 from fineweb_ablate.stages.ngrams import NGRAM
@@ -209,9 +208,6 @@ class Graph:
         Training is wanted only as scoring's input, so a scored run whose checkpoints were deleted is not trained again.
         """
         return self.all_evals(run) if scored and run != BASE else [self.train(run)]
-
-    def scores(self, evals: list[Task]) -> dict[str, Any]:
-        return read_scores(map(self.entry, evals), self.config.eval)
 
     def entry(self, task: Task) -> Entry:
         return task.entry(self.store)

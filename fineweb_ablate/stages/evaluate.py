@@ -1,18 +1,15 @@
 """The stage that scores a checkpoint. The paper's tasks, each stock task and the held-out corpus get an entry each."""
 
 import json
-from collections.abc import Iterable
 from dataclasses import replace
 from math import fsum
 from pathlib import Path
 from typing import Any
 
-from eval.benchmarks import HELD_OUT, TASKS, overall, task_scores
+from eval.benchmarks import HELD_OUT, TASKS, task_scores
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.settings import EvalConfig
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.stages.items import read_items
-from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.tasks import Counts, Output, Stage
 from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC
 from training.config import export_name
@@ -56,11 +53,3 @@ def score_run(out: Output, run: Path, step: int, **context: Any) -> Counts:
 
 EVAL_RUN = Stage("eval", version=1, function=score_run, uses_accelerator=True)
 EVAL_MODEL = replace(EVAL_RUN, function=score_model)
-
-
-def read_scores(entries: Iterable[Entry], settings: EvalConfig) -> dict[str, Any]:
-    """One checkpoint's tasks and means."""
-    parts = [entry.counts for entry in entries]
-    tasks = {task: scores for part in parts for task, scores in part["tasks"].items()}
-    means = overall({task: tasks[task] for task in settings.tasks})
-    return {"tasks": tasks, **means, HELD_OUT_METRIC: parts[-1].get(HELD_OUT_METRIC)}
