@@ -1,1 +1,26 @@
-"""From scores to verdicts. docs/verdicts.md gives the method."""
+"""From scores to verdicts: pure statistics, with no store or configuration. docs/verdicts.md gives the method.
+
+Say that a baseline and a variant were each trained with three seeds:
+
+    seed      1      2      3
+    base   42.2   42.5   42.7
+    c4     42.8   43.0   43.3
+    gain    0.6    0.5    0.6
+
+Runs with one seed are paired, so what a seed does to both cancels. The gains have the mean 0.567 and the standard
+deviation 0.058. Student's t for 95% and two degrees of freedom is 4.303, so the margin is
+
+    4.303 * 0.058 / sqrt(3) = 0.143
+
+The interval from 0.423 to 0.710 lies above zero, and the verdict is keep. One that lay below `min_gain` would give
+drop, and any other inconclusive. With several variants the margins widen, so that all their intervals hold together.
+
+    decide        the verdicts, and the public function
+    interval      the margins
+    runs          from rows of scores to one score for each run
+    score_file    another trainer's CSV file
+    metrics       what can be judged
+
+`import fineweb_ablate` imports `decide`, in a folder that may have the user's own eval.py or training/. So nothing
+here imports our packages of those names, or data_pipeline, except in functions that `decide` never calls.
+"""

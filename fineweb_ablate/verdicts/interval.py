@@ -1,4 +1,10 @@
-"""The half-width of each comparison's interval.
+"""The margin, or half-width, of each comparison's interval.
+
+With n paired seeds whose gains have the standard deviation s, the margin is the largest of these, over sqrt(n):
+
+    equal noise        d * max(s, s_pooled)         d is Dunnett's value on the pooled degrees of freedom
+    a noisy variant    t * s                        t is one-sided, on n - 1 degrees of freedom
+    a noisy reference  t * s_shared + z * s_apart   see `_noisy_reference`
 
 Scores have a row for each variant and a column for each seed, with NaN for a missing run. Any axes before those
 hold further experiments of the same shape, as in a simulation.
@@ -11,6 +17,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
+
+# The inverse distribution functions of chi-squared (from the upper tail), the normal and Student's t are chdtri,
+# ndtri and stdtrit.
 from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
 
 ERROR_RATE = 0.05
@@ -20,106 +29,140 @@ MOST_LOOKS = 20
 
 
 class Comparison(NamedTuple):
+    # Rows of the scores.
     variant: int
     reference: int
+    # 1 for the first time that its interval is shown, 2 for the next, and so on.
     look: int = 1
 
     @property
     def error_rate(self) -> float:
-        """Halved at each look, so that all looks together spend less than twice the first."""
+        """The error rate for this look. It halves at each, so that all together spend less than twice the first."""
         return ERROR_RATE / 2 ** (min(self.look, MOST_LOOKS) - 1)
 
 
 class Interval(NamedTuple):
+    # The mean gain over the paired seeds.
     delta: np.ndarray
     margin: np.ndarray
+    # Of one seed's gain.
     variance: np.ndarray
 
 
 def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution: float = 0) -> list[Interval | None]:
-    """None where a comparison has under two seeds. `resolution` is the step that scores were rounded to."""
-    residual, freedom = residual_variance(scores)
+    """Intervals that hold together. A comparison with under two paired seeds gets None.
+
+    `resolution` is the step that the scores were rounded to.
+    """
+    run_variance, degrees_of_freedom = residual_variance(scores)
     # A difference of two runs has twice the variance of one, and rounding hides any noise below its own.
-    pooled = 2 * np.maximum(residual, resolution**2 / 12)
-    gains = np.stack([scores[..., c.variant, :] - scores[..., c.reference, :] for c in comparisons], axis=-2)
-    paired = _present(gains)
-    has_one_reference = len({c.reference for c in comparisons}) == 1
-    correlation = 0.5 if has_one_reference and (paired == paired[0]).all() else 0.0
+    pooled_variance = 2 * np.maximum(run_variance, resolution**2 / 12)
+    all_gains = np.stack(
+        [scores[..., variant, :] - scores[..., reference, :] for variant, reference, _ in comparisons], axis=-2
+    )
+    is_paired = _is_present(all_gains)
+    has_one_reference = len({comparison.reference for comparison in comparisons}) == 1
+    # Gains over the same runs of one reference have half their noise in common.
+    correlation = 0.5 if has_one_reference and (is_paired == is_paired[0]).all() else 0.0
 
     def interval(index: int, comparison: Comparison) -> Interval:
-        seeds, rate = int(paired[index].sum()), comparison.error_rate
-        gain = gains[..., index, paired[index]]
-        own = gain.var(axis=-1, ddof=1)
-        variance = np.maximum(own, pooled)
-        spread = critical_value(rate, len(comparisons), max(freedom, seeds - 1), correlation) * np.sqrt(variance)
+        paired_seeds = is_paired[index]
+        seeds = int(paired_seeds.sum())
+        rate = comparison.error_rate
+        gains = all_gains[..., index, paired_seeds]
+        gain_variance = gains.var(axis=-1, ddof=1)
+        variance = np.maximum(gain_variance, pooled_variance)
+        dunnett = critical_value(rate, len(comparisons), max(degrees_of_freedom, seeds - 1), correlation)
+        spread = dunnett * np.sqrt(variance)
 
-        # Where one variant makes most of the noise, only its own seeds measure it, whatever the pooled freedom says.
+        # Where one variant makes most of the noise, only its own seeds measure it, however many are pooled.
         # In a chain, it can err as a variant and again as a reference.
-        unpooled = stdtrit(seeds - 1, 1 - (rate if has_one_reference else rate / 2))
-        spread = np.maximum(spread, unpooled * np.sqrt(own))
+        one_sided_t = stdtrit(seeds - 1, 1 - (rate if has_one_reference else rate / 2))
+        spread = np.maximum(spread, one_sided_t * np.sqrt(gain_variance))
         siblings = [
-            other
-            for other, sibling in enumerate(comparisons)
-            if sibling.reference == comparison.reference and paired[other, paired[index]].all()
+            row
+            for row, sibling in enumerate(comparisons)
+            if sibling.reference == comparison.reference and is_paired[row, paired_seeds].all()
         ]
         if len(siblings) > 1:
-            spread = np.maximum(spread, _noisy_reference(gains[..., siblings, :][..., paired[index]], unpooled))
-        return Interval(gain.mean(axis=-1), spread / math.sqrt(seeds), variance)
+            sibling_gains = all_gains[..., siblings, :][..., paired_seeds]
+            spread = np.maximum(spread, _noisy_reference(sibling_gains, one_sided_t))
+        return Interval(delta=gains.mean(axis=-1), margin=spread / math.sqrt(seeds), variance=variance)
 
-    return [interval(index, c) if paired[index].sum() > 1 else None for index, c in enumerate(comparisons)]
+    return [
+        interval(index, comparison) if is_paired[index].sum() > 1 else None
+        for index, comparison in enumerate(comparisons)
+    ]
 
 
-def _noisy_reference(gains: np.ndarray, critical: float) -> np.ndarray:
-    """An unlucky reference lifts all these gains together, and the luckiest variant stands on top of that."""
+def _noisy_reference(gains: np.ndarray, one_sided_t: float) -> np.ndarray:
+    """The spread that allows for an unlucky reference, which lifts all its k variants' gains together.
+
+    It is t * s_shared + z * s_apart. s_shared is the standard deviation, over the seeds, of the variants' mean gain,
+    and s_apart that of one variant about this mean. z is the median of the largest of k standard normal values: the
+    luckiest variant stands that far above the rest.
+    """
     variants, seeds = gains.shape[-2:]
     shared = gains.mean(axis=-2, keepdims=True)
-    apart = (gains - shared).var(axis=-1).sum(axis=-1) * seeds / ((variants - 1) * (seeds - 1))
-    median_of_luckiest = ndtri(0.5 ** (1 / variants))
-    return critical * shared[..., 0, :].std(axis=-1, ddof=1) + median_of_luckiest * np.sqrt(apart)
+    variance_apart = (gains - shared).var(axis=-1).sum(axis=-1) * seeds / ((variants - 1) * (seeds - 1))
+    median_of_largest = ndtri(0.5 ** (1 / variants))
+    return one_sided_t * shared[..., 0, :].std(axis=-1, ddof=1) + median_of_largest * np.sqrt(variance_apart)
 
 
-def _present(scores: np.ndarray) -> np.ndarray:
+def _is_present(scores: np.ndarray) -> np.ndarray:
+    """Which runs have a score. Simulated experiments all lack the same ones, so the first tells."""
     return ~np.isnan(scores.reshape(-1, *scores.shape[-2:])[0])
 
 
 def residual_variance(scores: np.ndarray) -> tuple[np.ndarray, int]:
-    """What is left once each variant and each seed has its own level, and its degrees of freedom."""
-    variants, seeds = np.nonzero(_present(scores))
+    """One run's variance, and its degrees of freedom, from the fit score = variant's effect + seed's effect."""
+    variants, seeds = np.nonzero(_is_present(scores))
     values = scores[..., variants, seeds].T
     design = np.hstack([np.eye(scores.shape[-2])[variants], np.eye(scores.shape[-1])[seeds]])
-    levels, _, rank, _ = np.linalg.lstsq(design, values)
-    freedom = len(variants) - int(rank)
-    return ((values - design @ levels) ** 2).sum(axis=0) / max(freedom, 1), freedom
+    effects, _, rank, _ = np.linalg.lstsq(design, values)
+    degrees_of_freedom = len(variants) - int(rank)
+    residuals = values - design @ effects
+    return (residuals**2).sum(axis=0) / max(degrees_of_freedom, 1), degrees_of_freedom
 
 
 @cache
-def critical_value(rate: float, comparisons: int, freedom: int, correlation: float) -> float:
-    """What the largest of equally correlated |t| statistics exceeds at that rate: Dunnett's value at 0.5.
+def critical_value(rate: float, comparisons: int, degrees_of_freedom: int, correlation: float) -> float:
+    """The value that the largest of equally correlated |t| statistics exceeds at that rate.
 
-    The value at 0 is safe for any correlation.
+    With a correlation of 0.5 it is Dunnett's value. With 0 it is safe for any correlation.
     """
+    students_t = -stdtrit(degrees_of_freedom, rate / 2)
     if comparisons == 1:
-        return -stdtrit(freedom, rate / 2)
+        return students_t
+    # Each statistic is (sqrt(correlation) * shared + sqrt(1 - correlation) * separate) / scale, where `shared` and
+    # `separate` are standard normal, and `scale` is the estimated standard deviation over the true one. Given `shared`
+    # and `scale` the statistics are independent, so two nested quadratures give the rate.
     shared, shared_weights = np.polynomial.hermite_e.hermegauss(48)
     nodes, weights = np.polynomial.legendre.leggauss(64)
-    centre, own = math.sqrt(correlation) * shared, math.sqrt(1 - correlation)
+    centre = math.sqrt(correlation) * shared
+    separate_deviation = math.sqrt(1 - correlation)
 
-    def excess(critical: float) -> float:
-        # Over the estimated standard deviation, as far as it is both possible and small enough to matter.
-        low, high = np.sqrt(chdtri(freedom, [1 - 1e-15, 1e-15]) / freedom)
-        half = (min(high, low + 9 / critical) - low) / 2
-        scale = low + half * (nodes + 1)
-        gamma = freedom * scale**2 / 2
-        density = 2 / scale * np.exp(freedom / 2 * np.log(gamma) - gamma - gammaln(freedom / 2))
+    def excess_rate(critical: float) -> float:
+        # The scales that are both possible and small enough to matter.
+        lowest, highest = np.sqrt(chdtri(degrees_of_freedom, [1 - 1e-15, 1e-15]) / degrees_of_freedom)
+        half_range = (min(highest, lowest + 9 / critical) - lowest) / 2
+        scale = lowest + half_range * (nodes + 1)
+        gamma = degrees_of_freedom * scale**2 / 2
+        density = 2 / scale * np.exp(degrees_of_freedom / 2 * np.log(gamma) - gamma - gammaln(degrees_of_freedom / 2))
         bound = critical * scale[:, None]
-        within = (ndtr((bound - centre) / own) - ndtr((-bound - centre) / own)) ** comparisons
-        return half * weights @ (density * ((1 - within) @ shared_weights / shared_weights.sum())) - rate
+        one_within = ndtr((bound - centre) / separate_deviation) - ndtr((-bound - centre) / separate_deviation)
+        any_beyond = (1 - one_within**comparisons) @ shared_weights / shared_weights.sum()
+        return half_range * weights @ (density * any_beyond) - rate
 
-    return brentq(excess, -stdtrit(freedom, rate / 2), -2 * stdtrit(freedom, rate / 2 / comparisons))
+    bonferroni = -stdtrit(degrees_of_freedom, rate / 2 / comparisons)
+    return brentq(excess_rate, students_t, 2 * bonferroni)
 
 
 def seeds_needed(distance: float, variance: float, seeds: int, comparisons: int, rate: float) -> int | None:
-    """About the fewest seeds at which the same gain and noise would give a verdict, at one more look."""
-    more = np.arange(seeds + 1, MOST_SEEDS_ADVISED + 1)
-    margins = -stdtrit(comparisons * (more - 1), rate / 4 / comparisons) * np.sqrt(variance / more)
-    return next((int(count) for count in more[margins < distance]), None)
+    """About the fewest seeds at which the same gain and noise would give a verdict, or None if that is too many.
+
+    `distance` is the margin that would give one. Adding seeds is one more look, which halves `rate`.
+    """
+    counts = np.arange(seeds + 1, MOST_SEEDS_ADVISED + 1)
+    margins = -stdtrit(comparisons * (counts - 1), rate / 4 / comparisons) * np.sqrt(variance / counts)
+    return next((int(count) for count in counts[margins < distance]), None)

@@ -4,8 +4,6 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from eval.benchmarks import overall
-
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -22,6 +20,7 @@ class CheckpointScores(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Metric:
+    # Its name in reports.
     title: str
     # 1 if higher is better, and -1 if lower is.
     sign: Literal[1, -1]
@@ -35,6 +34,13 @@ class Metric:
     is_score_column: bool = False
 
 
+def _mean_over_tasks(scores: CheckpointScores) -> Mapping[str, float | None]:
+    # `decide` imports this module, in folders where `eval` may be the user's own eval.py.
+    from eval.benchmarks import overall
+
+    return overall(scores.tasks)
+
+
 def _accuracy_of_items(items: "pd.DataFrame") -> "pd.Series":
     # A stock task may have `acc` alone.
     return items.reindex(columns=["acc_norm", "acc"]).bfill(axis=1)["acc_norm"]
@@ -46,7 +52,7 @@ METRICS = {
         title="bits per byte",
         sign=-1,
         scored_on="tasks",
-        of_checkpoint=lambda scores: overall(scores.tasks)["bits_per_byte"],
+        of_checkpoint=lambda scores: _mean_over_tasks(scores)["bits_per_byte"],
         of_items=lambda items: items["bits_per_byte"],
         is_score_column=True,
     ),
@@ -54,7 +60,7 @@ METRICS = {
         title="accuracy",
         sign=1,
         scored_on="tasks",
-        of_checkpoint=lambda scores: overall(scores.tasks)["aggregate"],
+        of_checkpoint=lambda scores: _mean_over_tasks(scores)["aggregate"],
         of_items=_accuracy_of_items,
     ),
     HELD_OUT_METRIC: Metric(

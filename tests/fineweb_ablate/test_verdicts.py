@@ -1,11 +1,18 @@
+import re
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
+from support import SHADOWING_FILES, write_files
 
 from fineweb_ablate import decide
+from fineweb_ablate import verdicts as verdicts_package
+from fineweb_ablate.errors import UserError
 
 BASE = [40.0, 41.0, 42.5]
 BETTER = [41.0, 42.1, 43.4]
@@ -111,6 +118,7 @@ def test_checkpoints_give_the_mean_of_the_last_three():
     [
         (frame(new=BETTER), "baseline 'base' has no scores"),
         (frame(base=BASE, new=[1.0, np.nan]), "'new' with seed 1 has a missing"),
+        (frame(base=BASE, new=["high", "low"]), "score must be numbers"),
         (pd.concat([frame(base=BASE)] * 2), "more than once"),
         (frame(base=BASE).rename(columns={"score": "acc"}), r"lacks the columns \['score'\]"),
         (frame(base=BASE, new=BETTER).assign(LR=[1] * 5 + [2]), "lr is 1 in base seed 0, and 2 in new seed 2"),
@@ -118,5 +126,28 @@ def test_checkpoints_give_the_mean_of_the_last_three():
     ],
 )
 def test_unusable_scores_are_refused(scores, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(ValueError, match=message) as raised:
         decide(scores, "base")
+    assert isinstance(raised.value, UserError)
+
+
+def test_the_worked_example_is_what_decide_gives():
+    text = verdicts_package.__doc__
+    rows = {
+        name: list(map(float, re.search(rf"^ +{name} (.*)", text, re.M)[1].split())) for name in ("base", "c4", "gain")
+    }
+    gains = rows.pop("gain")
+    row = judge(frame(**rows)).loc["c4"]
+    assert gains == pytest.approx(np.subtract(rows["c4"], rows["base"]))
+    assert f"the mean {row.delta:.3f}" in text
+    assert f"{stats.t.ppf(0.975, 2):.3f} * {np.std(gains, ddof=1):.3f} / sqrt(3) = {row.high - row.delta:.3f}" in text
+    assert f"from {row.low:.3f} to {row.high:.3f} lies above zero, and the verdict is {row.verdict}." in text
+
+
+@pytest.mark.processes
+def test_decide_works_beside_the_users_own_eval_and_training(tmp_path):
+    write_files(tmp_path, SHADOWING_FILES | {"data_pipeline.py": "raise SystemExit('Wrong module')"})
+    frame(base=BASE, new=BETTER).to_csv(tmp_path / "scores.csv")
+    script = "from fineweb_ablate import decide; print(decide('scores.csv', 'base').verdict[0])"
+    process = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert process.stdout == "keep\n", process.stderr

@@ -1,0 +1,7 @@
+"""The error that scores which cannot be judged raise."""
+
+from fineweb_ablate.errors import UserError
+
+
+class ScoresError(UserError, ValueError):
+    """A mistake in the scores, or in what is asked of them. Scripts may catch it as either of its bases."""
