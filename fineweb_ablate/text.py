@@ -5,22 +5,39 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from pathlib import PurePath
 
+MOST_CHOICES_SHOWN = 20
 # Control codes but the line feed, and the marks that reverse the order of what follows.
 UNPRINTABLE = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    return UNPRINTABLE.sub(lambda match: " " if match[0] in "\t\r" else ascii(match[0])[1:-1], text)
+    """`text` with nothing that a terminal would obey: such characters are shown as escapes, such as \\x1b."""
+    return UNPRINTABLE.sub(_shown, text)
+
+
+def _shown(match: re.Match[str]) -> str:
+    character = match[0]
+    return " " if character in "\t\r" else ascii(character).strip("'")
 
 
 def public(location: str) -> str:
-    """Without the user's folders, or a URL's password and signature."""
-    return re.sub(r"(?<=://)[^/]*@|\?.*", "", location) if "://" in location else PurePath(location).name
+    """A path or URL that is safe to publish: without the user's folders, or a URL's password and signature."""
+    if "://" in location:
+        return re.sub(r"(?<=://)[^/]*@|\?.*", "", location)
+    return PurePath(location).name
 
 
 def unknown(kind: str, name: str, known: Iterable[str], hint: str | None = None) -> str:
-    """`hint` is for a list that is too long to show."""
-    known = sorted(known)
-    if close := get_close_matches(name.lower(), known, 1):
-        return f"Unknown {kind} {name!r}. Did you mean {close[0]!r}?"
-    return f"Unknown {kind} {name!r}. " + (hint if hint and len(known) > 20 else f"Choose from: {', '.join(known)}.")
+    """The message for a name that is not among `known`: it suggests the nearest, or else lists them all.
+
+    `hint` takes the place of a list that is too long to show.
+    """
+    choices = sorted(known)
+    nearest = get_close_matches(name.lower(), choices, n=1)
+    if nearest:
+        advice = f"Did you mean {nearest[0]!r}?"
+    elif hint and len(choices) > MOST_CHOICES_SHOWN:
+        advice = hint
+    else:
+        advice = f"Choose from: {', '.join(choices)}."
+    return f"Unknown {kind} {name!r}. {advice}"

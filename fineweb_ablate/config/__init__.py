@@ -1,4 +1,12 @@
-"""From the command line and YAML to frozen, validated dataclasses."""
+"""From the command line and YAML to frozen, validated dataclasses. `compose.py` is the way in.
+
+overrides    adapts what the user typed to Hydra's grammar
+compose      has Hydra give plain values for each point of a sweep
+points       makes an experiment of one point's values
+variants     follows each variant's `extends`, and finds the mixtures and references
+recipes      turns a variant into steps, through `rules` and `binding`
+sweep        merges the points that can be compared into one experiment
+"""
 
 from functools import cache
 from pathlib import Path
@@ -12,5 +20,8 @@ PACKAGED = Path(__file__).parents[2] / "conf"
 
 @cache
 def packaged_rules() -> dict[str, Any]:
-    files = (PACKAGED / "rules").glob("*.yaml")
-    return {name: rule for file in files for name, rule in yaml.safe_load(file.read_bytes()).items()}
+    """The rules and rule sets of conf/rules/, by name, with no override applied."""
+    rules: dict[str, Any] = {}
+    for file in (PACKAGED / "rules").glob("*.yaml"):
+        rules |= yaml.safe_load(file.read_bytes())
+    return rules

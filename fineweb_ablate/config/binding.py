@@ -12,7 +12,7 @@ from typing import Any, Protocol
 from data_pipeline.sources.files import FILE_NAMES, has_name_of
 from fineweb_ablate.config.language import STAND_IN_THRESHOLDS, Thresholds, read_thresholds
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.calls import Call, bind, load_plugin
+from fineweb_ablate.experiment.calls import Call, bind, is_plugin, load_plugin
 
 
 class Binding(Protocol):
@@ -20,7 +20,7 @@ class Binding(Protocol):
         """The call of a built-in operation, or of the plug-in FILE.py:FUNCTION."""
 
     def datatrove_call(self, name: str, arguments: Mapping[str, Any]) -> Call:
-        """The call of datatrove's filter or formatter of that name."""
+        """The call of datatrove's filter of that name."""
 
     def thresholds(self, place: str, language: str) -> Thresholds:
         """The language's thresholds, from the folder or URL `place`."""
@@ -33,7 +33,7 @@ class Bound:
     """Loads and checks all that is named. Relative paths start from the current folder."""
 
     def call(self, name: str, arguments: Mapping[str, Any], *, is_edit: bool = False) -> Call:
-        plugin = load_plugin(name, is_edit) if ":" in name else None
+        plugin = load_plugin(name, is_edit) if is_plugin(name) else None
         return bind(name, plugin, arguments)
 
     def datatrove_call(self, name: str, arguments: Mapping[str, Any]) -> Call:

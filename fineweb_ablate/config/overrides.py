@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from hydra.core.override_parser.types import Quote, QuotedString
 
+# These hold a path or a name, which is taken as it is typed.
 TEXT_KEYS = {
     "workdir",
     "out",
@@ -42,14 +43,12 @@ OPEN_PREFIXES = ("rules.", "experiment.variants.", "executor.stages.", "classifi
 
 
 def adapt(override: str, multirun: bool) -> str:
+    """The override as Hydra needs it: `baseline=my data` becomes `experiment.baseline='my data'`."""
     key, equals, value = override.partition("=")
     if not equals:
         return override
     key = SHORT_KEYS.get(key, key)
-    is_sweep = multirun and "," in value
-    is_text = key in TEXT_KEYS or key.endswith(".args.model") or not (value.isascii() or value.startswith(("[", "{")))
-    if is_text and not is_sweep and value != "null" and not value.startswith(("'", '"')):
-        # Unquoted, a path with "=", a space or an accent does not parse.
+    if _needs_quotes(key, value, multirun):
         value = quoted(value)
     if key == "variant":
         # Hydra would look for a file in conf/variant/, and a variant may live in its experiment.
@@ -59,11 +58,22 @@ def adapt(override: str, multirun: bool) -> str:
     return f"{key}={value}"
 
 
+def _needs_quotes(key: str, value: str, multirun: bool) -> bool:
+    """Unquoted, a path with "=", a space or an accent does not parse."""
+    is_sweep = multirun and "," in value
+    if is_sweep or value == "null" or value.startswith(("'", '"')):
+        return False
+    if key in TEXT_KEYS or key.endswith(".args.model"):
+        return True
+    return not value.isascii() and not value.startswith(("[", "{"))
+
+
 def quoted(text: str) -> str:
+    """`text` as one value in Hydra's grammar."""
     return QuotedString(text, Quote.single).with_quotes()
 
 
 def overridden_rules(overrides: Iterable[str]) -> list[list[str]]:
-    """For rules.words.min=1, ["words", "min"]."""
-    keys = (override.partition("=")[0].lstrip("+").split(".") for override in overrides)
+    """The keys under `rules` that these overrides set: ["words", "min"] for rules.words.min=1."""
+    keys = [override.partition("=")[0].lstrip("+").split(".") for override in overrides]
     return [key[1:] for key in keys if key[0] == "rules" and len(key) > 1]

@@ -1,6 +1,7 @@
 """From a variant and all that it extends to a recipe."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 from functools import partial
 
@@ -11,59 +12,63 @@ from fineweb_ablate.config.rules import Rules
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.recipe import Dedup, Edit, Filter, Recipe, Rehydrate, Step
-from fineweb_ablate.experiment.settings import Config, VariantConfig
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.experiment.variant import VariantConfig
+
+DEFAULT_EXTRACTOR = "trafilatura"
 
 
 def resolve_recipe(lineage: list[VariantConfig], config: Config, binding: Binding) -> tuple[Recipe, set[str]]:
-    """Also returns the names of the rules and rule sets that it uses."""
-    rules = Rules(
-        [config.rules, *(variant.rules for variant in lineage)], partial(language_defaults, config, binding.thresholds)
-    )
-    names: list[str] = []
-    pooled: list[set[str]] = []
-    extractor, source = "trafilatura", config.source
+    """Apply each definition in turn. Gives the recipe, and the names of the rules and rule sets that it uses."""
+    layers = [config.rules, *(variant.rules for variant in lineage)]
+    rules = Rules(layers, defaults=partial(language_defaults, config, binding.thresholds))
+    source = config.source
+    extractor = DEFAULT_EXTRACTOR
+    step_names: list[str] = []
+    # For each pool, the steps that come before it.
+    pooled_steps: list[list[str]] = []
     for variant in lineage:
-        if variant.source:
-            # Another format starts afresh: the experiment's path and keys are not for it.
-            new_format = variant.source.get("format", source.format)
-            fresh = {"files": 1} if new_format == "commoncrawl" else {}
-            inherited = asdict(source) if new_format == source.format else fresh
-            source = validate(SourceConfig, {**inherited, **variant.source}, "source")
+        source = _source_after(variant, source)
         extractor = variant.extractor or extractor
-        pooled += [set(names)] * variant.pool
-        names = steps_after(variant, names, rules)
-        for name in variant.rules:
-            if name not in rules.also_used and set(rules.expand([name])).isdisjoint(rules.with_referred(names)):
-                raise UserError(f"rules.{name} would change nothing: it is not among its steps.")
-    if repeated := [name for name, count in Counter(names).items() if count > 1]:
+        if variant.pool:
+            pooled_steps.append(step_names)
+        step_names = steps_after(variant, step_names, rules)
+        _check_rules_are_used(variant, step_names, rules)
+    repeated = [name for name, count in Counter(step_names).items() if count > 1]
+    if repeated:
         raise UserError(f"the step {repeated[0]} comes twice.")
-    # A corpus that is named by its path is taken as it is.
-    pool = rules.expand(config.experiment.pool) if source.path not in config.corpora else []
-    if names[: len(pool)] != pool:
-        raise UserError("its steps do not start with experiment.pool.")
 
-    steps, pools = (
-        tuple(rules.step(name, binding) for name in names),
-        sorted({len(set(names) & set(own)) for own in (pool, *pooled)} - {0}),
+    # A corpus that is named by its path is taken as it is.
+    if source.path not in config.corpora:
+        experiment_pool = rules.expand(config.experiment.pool)
+        if step_names[: len(experiment_pool)] != experiment_pool:
+            raise UserError("its steps do not start with experiment.pool.")
+        pooled_steps.append(experiment_pool)
+    # A later `without` may have taken steps out of a pool, or all of them.
+    pools = sorted({len(set(step_names) & set(pooled)) for pooled in pooled_steps} - {0})
+
+    steps = tuple(rules.step(name, binding) for name in step_names)
+    _check_order(steps, pools)
+    focus = rules.expand([config.rule]) if config.rule and config.rule in rules.layers else []
+    recipe = Recipe(
+        source=source,
+        extractor=extractor,
+        steps=steps,
+        pools=tuple(pools),
+        focus=tuple(name for name in focus if name in step_names),
+        lineage=tuple(lineage),
     )
-    for index, step in enumerate(steps):
-        _check_needs(step, steps[max((size for size in pools if size <= index), default=0) : index])
-        if isinstance(step, Rehydrate) and (
-            max(pools, default=0) > index or any(isinstance(s, Rehydrate) for s in steps[:index])
-        ):
-            raise UserError(f"{step.name} must be its only rehydration, and come after any pool.")
-    focus = (
-        tuple(name for name in rules.expand([config.rule]) if name in names)
-        if config.rule and config.rule in rules.layers
-        else ()
-    )
-    return Recipe(source, extractor, steps, tuple(pools), focus, tuple(lineage)), set(names) | rules.also_used
+    return recipe, set(step_names) | rules.also_used
 
 
 def steps_after(variant: VariantConfig, inherited: list[str], rules: Rules) -> list[str]:
-    """A step that it inherits, removes and lists again moves to the end."""
-    added, removed = rules.expand(variant.steps or ()), rules.expand(variant.without)
+    """The names of the steps once the variant has changed the inherited ones.
+
+    A step that it inherits, removes and lists again moves to the end.
+    """
+    added = rules.expand(variant.steps or ())
+    removed = rules.expand(variant.without)
     for name in variant.without:
         if {*inherited, *added}.isdisjoint(rules.expand([name])):
             raise UserError(f"without names {name}, which is not among its steps.")
@@ -71,10 +76,44 @@ def steps_after(variant: VariantConfig, inherited: list[str], rules: Rules) -> l
     return kept + [name for name in added if name not in removed or name in inherited]
 
 
-def _check_needs(step: Step, earlier: tuple[Step, ...]) -> None:
-    edits = [own.call.name for own in earlier if isinstance(own, Edit)]
-    if isinstance(step, Filter) and step.call is None and SIGNALS[step.column] not in edits:
-        raise UserError(f"{step.name} needs the edit {SIGNALS[step.column]} before it, on its side of the pool.")
-    dedups = [own.name for own in earlier if isinstance(own, Dedup) and own.call.name != "lines"]
-    if isinstance(step, Rehydrate) and step.dedup not in dedups:
-        raise UserError(f"{step.name} needs the deduplication {step.dedup} before it, on its side of the pool.")
+def _source_after(variant: VariantConfig, inherited: SourceConfig) -> SourceConfig:
+    if not variant.source:
+        return inherited
+    source_format = variant.source.get("format", inherited.format)
+    # Another format starts afresh: the experiment's path and keys are not for it.
+    if source_format == inherited.format:
+        defaults = asdict(inherited)
+    elif source_format == "commoncrawl":
+        defaults = {"files": 1}
+    else:
+        defaults = {}
+    return validate(SourceConfig, {**defaults, **variant.source}, "source")
+
+
+def _check_rules_are_used(variant: VariantConfig, step_names: list[str], rules: Rules) -> None:
+    for name in variant.rules:
+        if name not in rules.also_used and set(rules.expand([name])).isdisjoint(rules.with_referred(step_names)):
+            raise UserError(f"rules.{name} would change nothing: it is not among its steps.")
+
+
+def _check_order(steps: Sequence[Step], pools: Sequence[int]) -> None:
+    for index, step in enumerate(steps):
+        last_pool = max((size for size in pools if size <= index), default=0)
+        _check_needs(step, earlier=steps[last_pool:index])
+        if isinstance(step, Rehydrate):
+            is_before_a_pool = max(pools, default=0) > index
+            is_second = any(isinstance(earlier, Rehydrate) for earlier in steps[:index])
+            if is_before_a_pool or is_second:
+                raise UserError(f"{step.name} must be its only rehydration, and come after any pool.")
+
+
+def _check_needs(step: Step, earlier: Sequence[Step]) -> None:
+    """Check that a step which reads another's output comes after it. A pool keeps no such output."""
+    if isinstance(step, Filter) and step.call is None:
+        edits = [edit.call.name for edit in earlier if isinstance(edit, Edit)]
+        if SIGNALS[step.column] not in edits:
+            raise UserError(f"{step.name} needs the edit {SIGNALS[step.column]} before it, on its side of the pool.")
+    if isinstance(step, Rehydrate):
+        dedups = [dedup.name for dedup in earlier if isinstance(dedup, Dedup) and dedup.call.name != "lines"]
+        if step.dedup not in dedups:
+            raise UserError(f"{step.name} needs the deduplication {step.dedup} before it, on its side of the pool.")

@@ -8,20 +8,25 @@ from eval.languages import language_tasks
 from fineweb_ablate.errors import UserError
 
 
-# These let one experiment file take the paper's set-up where it can, and make do with less elsewhere.
 def at_paper_scale(then: object, otherwise: object) -> object:
-    return _as_node(then if HydraConfig.get().runtime.choices["scale"] in ("paper", "paper_350b") else otherwise)
+    """Lets one experiment file take the paper's set-up at the paper's scales, and make do with less elsewhere."""
+    is_paper_scale = HydraConfig.get().runtime.choices["scale"] in ("paper", "paper_350b")
+    return _as_node(then if is_paper_scale else otherwise)
 
 
 def on_common_crawl(then: object, otherwise: object, *, _root_: DictConfig) -> object:
+    """The same for what only Common Crawl has, such as WET files. OmegaConf passes `_root_`."""
     return _as_node(then if _root_.source.format == "commoncrawl" else otherwise)
 
 
 def tasks_for(language: str | None) -> object:
+    """lm-eval's tasks in that language."""
     known = known_languages().get(str(language))
+    if language and not known:
+        # Validation refuses an unknown language.
+        return _as_node([])
     tasks = language_tasks(known.codes) if known and known.is_main_script else []
-    # The schema names a language that is unknown.
-    if not tasks and (known or not language):
+    if not tasks:
         raise UserError(
             f"lm-eval has no task for language={language}. Use eval=held_out eval.held_out=FILE, or list eval.tasks."
         )

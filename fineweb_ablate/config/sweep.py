@@ -1,160 +1,155 @@
-"""The jobs of a multirun that differ only in data and seed are one experiment, and get one report."""
+"""Merges the points of a sweep that differ only in data and seed into one experiment, which gets one report.
 
-import re
+A variant takes into its name each swept value that changes it. So `-m variant=raw,base rules.words.min=20,50` has
+four points and three variants: "raw", which has no such rule, "base words.min=20" and "base words.min=50".
+"""
+
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from fineweb_ablate.config.binding import Binding
-from fineweb_ablate.config.overrides import overridden_rules
-from fineweb_ablate.config.validation import validate
-from fineweb_ablate.config.variants import resolve_experiment
+from fineweb_ablate.config.points import NARROWING_KEYS, SweepPoint, resolve_point
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment, SweptVariant, short_key
-from fineweb_ablate.experiment.recipe import Recipe
-from fineweb_ablate.experiment.settings import Config
-from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.text import unknown
-
-NARROWING = ("only_variant", "seed")
-
-
-class SweepPoint(NamedTuple):
-    overrides: list[str]
-    values: dict[str, Any]
-
-    @property
-    def given(self) -> dict[str, str]:
-        pairs = (override.partition("=") for override in self.overrides)
-        return {key.lstrip("+"): value.strip("'\"") for key, _, value in pairs}
-
-    @property
-    def setting(self) -> str:
-        """All that runs must share to be compared."""
-        apart = dict.fromkeys((*NARROWING, "rules", "source"))
-        return key_of(self.values | apart | {"experiment": self.values["experiment"] | {"variants": None}})
 
 
 def merge(
-    jobs: Sequence[SweepPoint], files: Mapping[str, Path], binding: Binding
+    points: Sequence[SweepPoint], files: Mapping[str, Path], binding: Binding
 ) -> tuple[Experiment, list[Experiment]]:
-    """The whole, and each job's part of it."""
-    own = [_resolve(job, jobs, files, binding) for job in jobs]
-    swept = [key for key in jobs[0].given if key not in NARROWING and len({job.given[key] for job in jobs}) > 1]
-    points = _points(own, [{key: job.given[key] for key in swept} for job in jobs])
-    names = [{origin: _name(point) for origin, point in job.items()} for job in points]
-    variants = list(dict.fromkeys(new[name] for job, new in zip(own, names, strict=True) for name in job.variants))
-    selections = [[new[name] for name in job.narrowed_to or job.variants] for job, new in zip(own, names, strict=True)]
+    """The whole experiment, and the same narrowed to each point's part of the work."""
+    swept_keys = _swept_keys(points)
+    unnamed = [resolve_point(point, points, files, binding) for point in points]
+    swept_values = [{key: point.given[key] for key in swept_keys} for point in points]
+    swept_variants = _swept_variants(unnamed, swept_values)
+    experiments = [_renamed(experiment, swept) for experiment, swept in zip(unnamed, swept_variants, strict=True)]
 
-    first, wanted = own[0], jobs[0].values["experiment"]["baseline"]
-    baseline = first.config.experiment.baseline
-    if variants and (baseline or len(variants) > 1):
-        baseline = names[0][baseline or first.variants[0]] if wanted is None or str(wanted) == baseline else wanted
-        if baseline not in variants:
-            raise UserError(unknown("baseline", str(baseline), variants))
-    recipes, mixtures = dict[str, Recipe](), dict[str, dict[str, float]]()
-    references, offsets = dict[str, str](), dict[str, int]()
-    own_references: dict[str, str] = {}
-    # A variant that several jobs share takes its reference from the baseline's job.
-    for job, new in sorted(zip(own, names, strict=True), key=lambda pair: baseline in pair[1].values()):
-        recipes |= {new[name]: recipe for name, recipe in job.recipes.items()}
-        mixtures |= {new[name]: {new[n]: w for n, w in shares.items()} for name, shares in job.mixtures.items()}
-        references |= {new[name]: new[reference] for name, reference in job.references.items()}
-        own_references |= {new[name]: new[reference] for name, reference in job.own_references.items()}
-        offsets |= {new[name]: offset for name, offset in job.seed_offsets.items()}
+    first = experiments[0]
+    given_settings = points[0].values["experiment"]
+    variants = list(dict.fromkeys(name for experiment in experiments for name in experiment.variants))
+    baseline = _baseline(unnamed[0], swept_variants[0], given_settings["baseline"], variants)
+    # A variant that several points share takes its reference from the baseline's point, so that comes last.
+    baseline_last = sorted(experiments, key=lambda experiment: baseline in _names_in(experiment))
+    recipes = _union([experiment.recipes for experiment in baseline_last])
+    references = _union([experiment.references for experiment in baseline_last])
 
-    sweep = {_name(point): point for job in points for point in job.values() if point.values}
-    changing = {key for point in sweep.values() for key in point.values}
-    notes = [note for job in own for note in job.notes]
-    notes += [f"Sweeping {key} changes no variant." for key in swept if key not in changing]
-    selected = dict.fromkeys(name for selection in selections for name in selection)
-    settings = replace(
-        first.config.experiment, baseline=baseline, paper=None if sweep else first.config.experiment.paper
-    )
-    seed = first.config.seed if len({job.config.seed for job in own}) == 1 else None
+    sweep = _union([experiment.sweep for experiment in experiments])
+    changing_keys = {key for variant in sweep.values() for key in variant.values}
+    notes = [note for experiment in experiments for note in experiment.notes]
+    notes += [f"Sweeping {key} changes no variant." for key in swept_keys if key not in changing_keys]
+
+    chosen_by_point = [list(experiment.narrowed_to or experiment.variants) for experiment in experiments]
+    chosen = list(dict.fromkeys(name for names in chosen_by_point for name in names))
+    # The paper's results are for variants as the file defines them.
+    paper = None if sweep else first.config.experiment.paper
+    settings = replace(first.config.experiment, baseline=baseline, paper=paper)
+    has_one_seed = len({experiment.config.seed for experiment in experiments}) == 1
     whole = Experiment(
-        replace(first.config, experiment=settings, seed=seed),
-        "sweep" if len(jobs) > 1 and len(variants) > 1 and not settings.name else first.name,
-        variants,
-        {name: recipes[name] for name in dict.fromkeys([*variants, *recipes]) if name in recipes},
-        mixtures,
-        {name: references.get(name, str(baseline)) for name in variants if baseline and name != baseline},
-        list(dict.fromkeys(notes)),
-        offsets,
-        list(selected) if first.narrowed_to and jobs[0].values["experiment"]["variants"] else [],
-        {name: sweep[name] for name in variants if name in sweep},
-        own_references=own_references,
+        config=replace(first.config, experiment=settings, seed=first.config.seed if has_one_seed else None),
+        name="sweep" if len(points) > 1 and len(variants) > 1 and not settings.name else first.name,
+        variants=variants,
+        recipes={name: recipes[name] for name in [*variants, *recipes] if name in recipes},
+        mixtures=_union([experiment.mixtures for experiment in baseline_last]),
+        references={name: references.get(name, baseline) for name in variants if baseline and name != baseline},
+        own_references=_union([experiment.own_references for experiment in baseline_last]),
+        notes=list(dict.fromkeys(notes)),
+        seed_offsets=_union([experiment.seed_offsets for experiment in baseline_last]),
+        narrowed_to=chosen if first.narrowed_to and given_settings["variants"] else [],
+        sweep={name: sweep[name] for name in variants if name in sweep},
     )
-    # A baseline that is not swept has no job of its own.
-    unclaimed = [name for name in whole.narrowed_to or variants if name not in selected]
-    return whole, [
-        replace(whole, narrowed_to=[*selection, *unclaimed], config=replace(whole.config, seed=job.config.seed))
-        for job, selection in zip(own, selections, strict=True)
+
+    # A baseline that is not swept has no point of its own, so every point takes it on.
+    unclaimed = [name for name in whole.narrowed_to or variants if name not in chosen]
+    parts = [
+        replace(whole, narrowed_to=[*names, *unclaimed], config=replace(whole.config, seed=experiment.config.seed))
+        for experiment, names in zip(experiments, chosen_by_point, strict=True)
     ]
+    return whole, parts
 
 
-def _resolve(job: SweepPoint, jobs: Sequence[SweepPoint], files: Mapping[str, Path], binding: Binding) -> Experiment:
-    """Swept seeds become the experiment's. With no experiment, so do the variants and the baseline that are named."""
-    settings = dict(job.values["experiment"])
-    seeds, named = (list(dict.fromkeys(own.values[key] for own in jobs)) for key in ("seed", "only_variant"))
-    if len(seeds) > 1:
-        settings["seeds"] = seeds
-    known = list(map(str, settings["variants"] or filter(None, named)))
-    if job.values["rule"] and not known:
-        known = ["raw"]
-    if settings["candidates"]:
-        return _with_candidates(job, settings, known, files, binding)
-    if (wanted := settings["baseline"]) is not None and str(wanted) not in known:
-        # It may be one swept value of a variant.
-        origins = (name for name in known if re.match(rf"{re.escape(name)} \S+=", str(wanted)))
-        settings["baseline"] = max(origins, key=len, default=wanted)
-    if known and not settings["variants"]:
-        settings["baseline"] = settings["baseline"] or (known[0] if len(known) > 1 else None)
-        settings["variants"] = dict.fromkeys(filter(None, [settings["baseline"], *known]))
-    config = validate(Config, job.values | {"experiment": settings}).annealed()
-    experiment = resolve_experiment(config, files, overridden_rules(job.overrides), binding)
-    return replace(experiment, name=known[0]) if known and not settings["name"] else experiment
+def _swept_keys(points: Sequence[SweepPoint]) -> list[str]:
+    keys = [key for key in points[0].given if key not in NARROWING_KEYS]
+    return [key for key in keys if len({point.given[key] for point in points}) > 1]
 
 
-def _with_candidates(
-    job: SweepPoint, settings: dict[str, Any], known: list[str], files: Mapping[str, Path], binding: Binding
-) -> Experiment:
-    """Each is a rule or a rule set, and makes a variant that adds it to the baseline."""
-    if not (baseline := settings["baseline"] or next(iter(known), None)) or not isinstance(
-        settings["candidates"], list
-    ):
-        raise UserError("candidates is a list of rules to add to a baseline, as in baseline=base candidates=[c4,pii].")
-    added = {f"with_{name}": {"extends": baseline, "steps": [name]} for name in settings["candidates"]}
-    # With no experiment, `variant` names the baseline.
-    only = job.values["only_variant"] if settings["variants"] or settings["baseline"] else None
-    settings |= {"baseline": baseline, "variants": (settings["variants"] or {baseline: None}) | added}
-    config = validate(Config, job.values | {"experiment": settings, "only_variant": only}).annealed()
-    return resolve_experiment(config, files, overridden_rules(job.overrides), binding)
-
-
-def _points(experiments: Sequence[Experiment], values: Sequence[dict[str, str]]) -> list[dict[str, SweptVariant]]:
-    """For each job, its variants and their ingredients, each with those of the job's swept values that change it."""
-    definitions = [{name: _definition(job, name) for name in (*job.recipes, *job.mixtures)} for job in experiments]
+def _swept_variants(
+    experiments: Sequence[Experiment], swept_values: Sequence[dict[str, str]]
+) -> list[dict[str, SweptVariant]]:
+    """For each point, its variants and their ingredients, each with the point's swept values that change it."""
+    definitions = [
+        {name: _definition(experiment, name) for name in _names_in(experiment)} for experiment in experiments
+    ]
 
     def changes(key: str, name: str) -> bool:
+        """Whether two points that differ in this key alone define that variant differently."""
         by_other_values: dict[str, set[str]] = {}
-        for job, own in zip(definitions, values, strict=True):
-            if name in job:
-                by_other_values.setdefault(repr(own | {key: ""}), set()).add(job[name])
-        return any(len(found) > 1 for found in by_other_values.values())
+        for defined, values in zip(definitions, swept_values, strict=True):
+            if name in defined:
+                by_other_values.setdefault(repr(values | {key: ""}), set()).add(defined[name])
+        return any(len(distinct) > 1 for distinct in by_other_values.values())
 
-    keys = {name: [key for key in values[0] if changes(key, name)] for name in set().union(*definitions)}
+    changing_keys = {name: [key for key in swept_values[0] if changes(key, name)] for name in set().union(*definitions)}
     return [
-        {name: SweptVariant(name, {key: own[key] for key in keys[name]}) for name in job}
-        for job, own in zip(definitions, values, strict=True)
+        {name: SweptVariant(name, {key: values[key] for key in changing_keys[name]}) for name in defined}
+        for defined, values in zip(definitions, swept_values, strict=True)
     ]
+
+
+def _names_in(experiment: Experiment) -> list[str]:
+    """Its variants, and the recipes that it only mixes or reads."""
+    return [*experiment.recipes, *experiment.mixtures]
 
 
 def _definition(experiment: Experiment, name: str) -> str:
+    """Text that is equal for two variants if their runs read the same data."""
     shares = experiment.mixtures.get(name, {name: 1.0})
-    return repr([[(experiment.recipes[n], share) for n, share in shares.items()], experiment.seed_offsets.get(name, 0)])
+    ingredients = [(experiment.recipes[ingredient], share) for ingredient, share in shares.items()]
+    return repr([ingredients, experiment.seed_offsets.get(name, 0)])
 
 
-def _name(point: SweptVariant) -> str:
-    return " ".join([point.origin, *(f"{short_key(key)}={value}" for key, value in point.values.items())])
+def _name_in_sweep(variant: SweptVariant) -> str:
+    return " ".join([variant.origin, *(f"{short_key(key)}={value}" for key, value in variant.values.items())])
+
+
+def _renamed(experiment: Experiment, swept: Mapping[str, SweptVariant]) -> Experiment:
+    """One point's experiment, under the names that its variants have in the whole sweep."""
+    new_name = {name: _name_in_sweep(variant) for name, variant in swept.items()}
+
+    def with_new_keys(by_name: Mapping[str, Any]) -> dict[str, Any]:
+        return {new_name[name]: value for name, value in by_name.items()}
+
+    def with_new_names(references: Mapping[str, str]) -> dict[str, str]:
+        return {new_name[name]: new_name[reference] for name, reference in references.items()}
+
+    return replace(
+        experiment,
+        variants=[new_name[name] for name in experiment.variants],
+        recipes=with_new_keys(experiment.recipes),
+        mixtures={new_name[name]: with_new_keys(shares) for name, shares in experiment.mixtures.items()},
+        references=with_new_names(experiment.references),
+        own_references=with_new_names(experiment.own_references),
+        seed_offsets=with_new_keys(experiment.seed_offsets),
+        narrowed_to=[new_name[name] for name in experiment.narrowed_to],
+        sweep={new_name[name]: variant for name, variant in swept.items() if variant.values},
+    )
+
+
+def _baseline(
+    first: Experiment, swept: Mapping[str, SweptVariant], given: str | None, variants: Sequence[str]
+) -> str | None:
+    """The whole sweep's baseline: that of the first point, unless the user has named one swept value of a variant."""
+    origin = first.config.experiment.baseline
+    if not variants or (not origin and len(variants) == 1):
+        return origin
+    if given is None or str(given) == origin:
+        return _name_in_sweep(swept[origin or first.variants[0]])
+    if given not in variants:
+        raise UserError(unknown("baseline", str(given), variants))
+    return given
+
+
+def _union(mappings: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
+    """Where several have a key, the last wins."""
+    return {key: value for mapping in mappings for key, value in mapping.items()}

@@ -4,31 +4,34 @@ import re
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
+from pydantic_core import ErrorDetails
 
 from fineweb_ablate.errors import UserError
 
 T = TypeVar("T")
+SETTING_OF_A_VARIANT = re.compile(r"experiment\.variants\..+\.(scale|eval|seeds?|executor)")
 
 
 def validate(kind: type[T], values: Any, where: str = "") -> T:
-    """Build the dataclass `kind`. An unknown key at any depth is an error."""
+    """Build the dataclass `kind` from the values under the key `where`. An unknown key at any depth is an error."""
     # pydantic takes a config for a container, and hands it down to the plain dataclasses inside.
     adapter = TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))  # type: ignore[valid-type]
     try:
         return adapter.validate_python((values,))[0]
     except ValidationError as error:
-        problems = []
-        for problem in error.errors():
-            key = ".".join(filter(None, map(str, (where, *problem["loc"][1:]))))
-            if problem["type"] == "unexpected_keyword_argument":
-                is_variants_own = re.fullmatch(r"experiment\.variants\..+\.(scale|eval|seeds?|executor)", key)
-                problems.append(
-                    f"Unknown key {key}." + (" Variants may differ only in data." if is_variants_own else "")
-                )
-            elif problem["type"] == "tuple_type":
-                problems.append(f"{key} must be a list, such as [{problem['input']}].")
-            elif problem["type"] in ("value_error", "missing"):
-                problems.append(f"{key}: {problem['msg'].removeprefix('Value error, ')}".removeprefix(": "))
-            else:
-                problems.append(f"{key}: {problem['msg']}, not {problem['input']!r}.")
-        raise UserError("\n".join(problems)) from error
+        raise UserError("\n".join(_message(problem, where) for problem in error.errors())) from error
+
+
+def _message(problem: ErrorDetails, where: str) -> str:
+    # The location starts with the index in the container.
+    parts = [where, *map(str, problem["loc"][1:])]
+    key = ".".join(part for part in parts if part)
+    if problem["type"] == "unexpected_keyword_argument":
+        hint = " Variants may differ only in data." if SETTING_OF_A_VARIANT.fullmatch(key) else ""
+        return f"Unknown key {key}.{hint}"
+    if problem["type"] == "tuple_type":
+        return f"{key} must be a list, such as [{problem['input']}]."
+    if problem["type"] in ("value_error", "missing"):
+        reason = problem["msg"].removeprefix("Value error, ")
+        return f"{key}: {reason}" if key else reason
+    return f"{key}: {problem['msg']}, not {problem['input']!r}."

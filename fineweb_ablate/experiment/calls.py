@@ -24,11 +24,13 @@ PLUGIN_COLUMN = "value"
 
 @dataclass(frozen=True)
 class Plugin:
-    """Workers run this copy of the source, so an edit made meanwhile cannot be stored under the old key."""
+    """A function in a user's Python file."""
 
     path: Path
+    # Workers run this copy, so that an edit made meanwhile cannot be stored under the old key.
     source: bytes
     function: str
+    # Whether it returns a new text. Otherwise it returns a signal.
     is_edit: bool
 
     def load(self) -> Operation:
@@ -40,10 +42,12 @@ class Plugin:
 
 @dataclass(frozen=True)
 class Call:
-    """An argument may name an asset, a file or a model, whose content is part of the identity."""
+    """A document function and its arguments. `bind` makes one that can be run and keyed."""
 
+    # A built-in operation's name, or FILE.py:FUNCTION.
     name: str
     plugin: Plugin | None = None
+    # One that names an asset, a file or a model is a Path or an OnHub, and its content is part of the identity.
     arguments: Mapping[str, Any] = field(default_factory=dict)
 
     @property
@@ -51,44 +55,56 @@ class Call:
         return self.plugin.load() if self.plugin else OPERATIONS[self.name]
 
     def identity(self, store: Path) -> dict[str, Any]:
+        """All that decides its results, for a store key."""
         return {
             "function": self.plugin.function if self.plugin else self.name,
             "code": hashlib.sha256(self.plugin.source).hexdigest() if self.plugin else self.operation.version,
-            "arguments": _map_paths(self.arguments, lambda path: identity_of(path, store), sorted),
+            "arguments": _map_paths(self.arguments, lambda path: identity_of(path, store), make_set=sorted),
             "libraries": library_versions(*self.operation.libraries),
         }
 
     @property
     def paths(self) -> list[Model]:
         """The assets, files and models that its arguments name."""
-        found: list[Model] = []
-        _map_paths(self.arguments, found.append)
-        return found
+        paths: list[Model] = []
+        _map_paths(self.arguments, paths.append)
+        return paths
 
     @property
     def files(self) -> list[Path]:
+        """The user's own files among its paths, which may change."""
         return [file for path in self.paths for file in files_of(path)]
 
     def pinned(self, store: Path) -> "Call":
+        """With each model on the hub at the commit that this store first saw."""
         return replace(self, arguments=_map_paths(self.arguments, lambda path: pinned(path, store)))
 
     def fetched_arguments(self) -> dict[str, Any]:
+        """The arguments to call the function with: each asset is fetched, and given as its file."""
         return _map_paths(self.arguments, fetched)
 
     def try_out(self) -> None:
         """Fetch and load a built-in function's models now, so that a wrong one stops nothing halfway."""
-        if not self.plugin and (self.name == "datatrove" or self.paths or self.arguments.get("language")):
-            document = dict.fromkeys(self.operation.reads, "" if self.name == "datatrove" else "A trial.")
+        if self.plugin:
+            return
+        is_datatrove = self.name == "datatrove"
+        if is_datatrove or self.paths or self.arguments.get("language"):
+            document = dict.fromkeys(self.operation.reads, "" if is_datatrove else "A trial.")
             self.operation.function(**document, **self.fetched_arguments())
 
 
+def is_plugin(name: str) -> bool:
+    """Whether a signal's or an edit's name is FILE.py:FUNCTION."""
+    return ":" in name
+
+
 def load_plugin(reference: str, is_edit: bool) -> Plugin:
-    """`reference` is FILE.py:FUNCTION."""
+    """Read the source of FILE.py:FUNCTION, without running it."""
     file, _, function = reference.rpartition(":")
     path = Path(file).expanduser().absolute()
     if not path.is_file():
         raise UserError(f"there is no file {path}. A plug-in's path starts from the current folder.")
-    return Plugin(path, path.read_bytes(), function, is_edit)
+    return Plugin(path=path, source=path.read_bytes(), function=function, is_edit=is_edit)
 
 
 def bind(name: str, plugin: Plugin | None, given: Mapping[str, Any]) -> Call:
@@ -97,17 +113,18 @@ def bind(name: str, plugin: Plugin | None, given: Mapping[str, Any]) -> Call:
     if not operation.reads:
         raise UserError(f"{name} needs a parameter named text, url, id or dump.")
     signature = inspect.signature(operation.function).parameters
-    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.values())
-    parameters = {
+    settings = {
         key: parameter
         for key, parameter in signature.items()
         if key not in DOCUMENT_PARAMETERS and parameter.kind not in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
     }
-    if not takes_any and (unknown := given.keys() - parameters.keys()):
-        raise UserError(f"{name} takes no argument {min(unknown)!r}. It takes: {', '.join(parameters) or 'none'}.")
+    takes_any = any(parameter.kind == parameter.VAR_KEYWORD for parameter in signature.values())
+    unknown = given.keys() - settings.keys()
+    if unknown and not takes_any:
+        raise UserError(f"{name} takes no argument {min(unknown)!r}. It takes: {', '.join(settings) or 'none'}.")
 
     arguments = dict(given)
-    for key, parameter in parameters.items():
+    for key, parameter in settings.items():
         value = given.get(key, parameter.default)
         if value is parameter.empty:
             raise UserError(f"{name} needs args.{key}.")
@@ -134,12 +151,14 @@ def _as_annotated(value: Any, parameter: inspect.Parameter, function: Callable[.
 
 
 def _existing_file(path: Path) -> Path:
-    if not (path := path.expanduser().absolute()).is_file():
+    path = path.expanduser().absolute()
+    if not path.is_file():
         raise UserError(f"args: there is no file {path}.")
     return path
 
 
 def _map_paths(value: Any, convert: Callable[[Any], Any], make_set: Callable[..., Any] = set) -> Any:
+    """`value` with `convert` applied to each path or model in it, at any depth. `make_set` rebuilds its sets."""
     if isinstance(value, Model):
         return convert(value)
     if isinstance(value, Mapping):
@@ -152,6 +171,7 @@ def _map_paths(value: Any, convert: Callable[[Any], Any], make_set: Callable[...
 
 @cache
 def _run_module(path: Path, source: bytes) -> types.ModuleType:
+    """Run a plug-in's source, once in each process."""
     module = types.ModuleType(f"fineweb_ablate_plugin_{hashlib.sha256(source).hexdigest()[:12]}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module

@@ -14,42 +14,53 @@ from training.config import TrainConfig
 
 
 class SweptVariant(NamedTuple):
-    """A variant that a sweep made: the one that it was made from, and the swept values that change it."""
+    """A variant that a sweep made."""
 
+    # The variant that it was made from.
     origin: str
+    # The swept values that change it, as typed, by their keys.
     values: dict[str, str]
 
 
 def short_key(key: str) -> str:
+    """A swept key as a variant's name has it: "words.min" for experiment.variants.long.rules.words.min."""
     return re.sub(r"^(experiment\.variants\.[^.]+\.)?(rules\.)?(?=.)", "", key)
 
 
 @dataclass(frozen=True)
 class Experiment:
-    """A variant is one of `recipes` or of `mixtures`. A recipe that is only mixed is no variant, and is not trained.
-
-    `references` maps each variant but the baseline to the variant that it is compared with. `narrowed_to` narrows a
-    command to some variants, and `sweep_id` tells apart the experiments of one multirun.
-    """
+    """Variants, each with its data and its reference, under one configuration."""
 
     config: Config
     name: str
+    # What is trained and judged. Each is a name in `recipes` or in `mixtures`.
     variants: list[str]
+    # Also has the recipes that are only mixed or read, which are no variants.
     recipes: Mapping[str, Recipe]
+    # For each mixture, its ingredients' shares of the tokens, largest first.
     mixtures: Mapping[str, Mapping[str, float]]
+    # For each variant but the baseline, the variant that it is compared with.
     references: Mapping[str, str]
+    # What the user should know about how the configuration was read.
     notes: Sequence[str] = ()
+    # What each variant adds to the seeds.
     seed_offsets: Mapping[str, int] = field(default_factory=dict)
+    # The variants that the command is narrowed to. Empty for all.
     narrowed_to: Sequence[str] = ()
+    # The variants that a sweep made.
     sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
+    # Tells apart the experiments of one sweep. None if nothing is swept.
     sweep_id: str | None = None
+    # Its place among them.
     sweep_position: int = 0
+    # What defines the whole experiment: without the narrowing, the general keys and the command's own.
     command_line: CommandLine = field(default_factory=CommandLine)
     # The references that variants name themselves with `against`, which hold under any baseline.
     own_references: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def is_narrowed(self) -> bool:
+        """Whether the command is about only some variants or one seed."""
         return bool(self.narrowed_to) or self.config.seed is not None
 
     def require_variants(self) -> None:
@@ -62,32 +73,51 @@ class Experiment:
         return list(self.narrowed_to or self.variants)
 
     @property
+    def chosen_seeds(self) -> tuple[int, ...]:
+        return self.config.experiment.seeds if self.config.seed is None else (self.config.seed,)
+
+    @property
     def chosen_recipes(self) -> list[str]:
+        """The recipes that the chosen variants' runs read."""
         return list(dict.fromkeys(name for variant in self.chosen_variants for name in self.tokens_from(variant)))
 
     def parts(self, variant: str) -> list[tuple[str, int]]:
-        """What a run reads of each recipe, in whole sequences. Annealing takes the default data, then the candidate."""
-        anneal, baseline = self.config.anneal, str(self.config.experiment.baseline)
-        blend = [(baseline, 1 - anneal.candidate_share), (variant, anneal.candidate_share)]
-        return self._parts(blend if anneal.enabled else [(variant, 1.0)], self.config.scale.train)
+        """The recipes that a run of the variant reads, and how many tokens of each, in whole sequences.
+
+        An annealing run reads the baseline's data and then the variant's, so a recipe can come twice.
+        """
+        anneal = self.config.anneal
+        if anneal.enabled:
+            baseline = str(self.config.experiment.baseline)
+            blend = [(baseline, 1 - anneal.candidate_share), (variant, anneal.candidate_share)]
+        else:
+            blend = [(variant, 1.0)]
+        return self._parts(blend, self.config.scale.train)
 
     @property
     def base_parts(self) -> list[tuple[str, int]]:
-        """What the base model of an annealing reads."""
+        """The same for the base model of an annealing. Empty if none is trained."""
         train = self.config.anneal.base
         return self._parts([(str(self.config.experiment.baseline), 1.0)], train) if train else []
 
-    def _parts(self, blend: list[tuple[str, float]], train: TrainConfig) -> list[tuple[str, int]]:
-        shares = [(name, part * own) for v, part in blend for name, own in self.mixtures.get(v, {v: 1.0}).items()]
-        length, sequences = self.config.scale.model.sequence_length, train.steps * train.batch_size
-        ends = [round(end * sequences) * length for end in accumulate((share for _, share in shares), initial=0.0)]
-        return [(name, end - start) for (name, _), (start, end) in zip(shares, pairwise(ends), strict=True)]
-
     def tokens_from(self, variant: str) -> dict[str, int]:
-        """The most that a run, or its base model, reads of each recipe."""
-        own, base = self.parts(variant), dict(self.base_parts)
-        return {name: max(base.get(name, 0), sum(size for other, size in own if other == name)) for name, _ in own}
+        """The tokens that each recipe must supply for the variant: the most that a run, or its base model, reads."""
+        in_run: dict[str, int] = {}
+        for recipe, tokens in self.parts(variant):
+            in_run[recipe] = in_run.get(recipe, 0) + tokens
+        in_base = dict(self.base_parts)
+        return {recipe: max(tokens, in_base.get(recipe, 0)) for recipe, tokens in in_run.items()}
 
-    @property
-    def chosen_seeds(self) -> tuple[int, ...]:
-        return self.config.experiment.seeds if self.config.seed is None else (self.config.seed,)
+    def _parts(self, blend: list[tuple[str, float]], train: TrainConfig) -> list[tuple[str, int]]:
+        """Divide a training's tokens among the recipes behind `blend`, which has variants and their shares."""
+        recipes = []
+        shares = []
+        for variant, variant_share in blend:
+            for recipe, share in self.mixtures.get(variant, {variant: 1.0}).items():
+                recipes.append(recipe)
+                shares.append(variant_share * share)
+        sequences = train.steps * train.batch_size
+        sequence_length = self.config.scale.model.sequence_length
+        # Rounding the boundaries, and not the sizes, keeps the total exact.
+        boundaries = [round(share * sequences) * sequence_length for share in accumulate(shares, initial=0.0)]
+        return [(recipe, end - start) for recipe, (start, end) in zip(recipes, pairwise(boundaries), strict=True)]

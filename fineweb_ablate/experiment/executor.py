@@ -1,4 +1,4 @@
-"""Where the work runs. docs/clusters.md explains each key."""
+"""Where the work runs."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -10,39 +10,58 @@ Amount = Annotated[FiniteFloat, Field(gt=0)]
 # Each becomes a line of a job script, where sbatch has its own rules for quotes and backslashes.
 Value = Annotated[str, Field(pattern=r"^[^\x00-\x1f\x7f\\]+$")]
 Option = Annotated[str, Field(pattern=r"^[a-z][a-z_-]*$")]
-# The graph's order and its stopping rest on these.
-OWN_OPTIONS = {"array", "chdir", "dependency", "error", "job-name", "nodes", "ntasks", "output", "signal", "wait"}
+# The submission sets these itself: the order of the jobs, and stopping them, rest on them.
+RESERVED_OPTIONS = {"array", "chdir", "dependency", "error", "job-name", "nodes", "ntasks", "output", "signal", "wait"}
 
 
 @dataclass(frozen=True)
 class Resources:
     """What a Slurm job asks for. None leaves it to the site."""
 
+    # sbatch's --partition.
     partition: Value | None = None
+    # The account that the job is charged to.
     account: Value | None = None
+    # Its quality of service.
     qos: Value | None = None
+    # Its time limit.
     hours: Amount | None = None
+    # Its memory on each node.
     memory_gb: Amount | None = None
+    # Its cores. A data job runs a worker for each `threads` of them.
     cpus: PositiveInt | None = None
+    # Its GPUs. Training takes executor.gpus in their place.
     gpus: NonNegativeInt | None = None
+    # How often it may go back into the queue.
     requeues: NonNegativeInt | None = None
+    # Any other option of sbatch. True gives one that takes no value.
     options: Mapping[Option, StrictBool | Value] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if own := OWN_OPTIONS & {name.replace("_", "-") for name in self.options}:
-            raise ValueError(f"options.{min(own)} is set by the submission itself")
+        reserved = RESERVED_OPTIONS & {name.replace("_", "-") for name in self.options}
+        if reserved:
+            raise ValueError(f"options.{min(reserved)} is set by the submission itself")
 
 
 @dataclass(frozen=True)
 class ExecutorConfig:
+    # What carries the tasks out.
     name: Literal["local", "slurm", "ray"]
+    # Processes in the pool, or the most jobs in a Slurm array. None is one for each `threads` cores.
     workers: PositiveInt | None
+    # Threads in each worker.
     threads: PositiveInt
+    # What trains and scores. "auto" takes a GPU if there is one.
     device: Literal["auto", "cpu", "cuda"]
+    # The GPUs of each run, over all its nodes.
     gpus: PositiveInt = 1
+    # The nodes of each run.
     nodes: PositiveInt = 1
+    # The command that starts a process on each of those nodes.
     launcher: Annotated[tuple[str, ...], Field(min_length=1)] = ("srun",)
+    # The Ray cluster: "local", "auto" or HOST:PORT.
     address: str | None = None
+    # What Slurm jobs ask for, under "all", a group of stages such as "data", or one stage's name.
     stages: Mapping[str, Resources] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -52,10 +71,11 @@ class ExecutorConfig:
             raise ValueError("a run's GPUs are executor.gpus, so stages.train and stages.all take no gpus")
 
     def resources(self, *names: str) -> Resources:
-        """Those of `all`, changed by each of `names` in turn."""
+        """What a job asks for: the resources of "all", changed by those of each of `names` in turn."""
         merged = Resources()
-        for own in filter(None, map(self.stages.get, ("all", *names))):
-            given: dict[str, Any] = {key: value for key, value in vars(own).items() if value is not None}
-            given["options"] = {**merged.options, **own.options}
+        for name in ("all", *names):
+            changes = self.stages.get(name, Resources())
+            given: dict[str, Any] = {key: value for key, value in vars(changes).items() if value is not None}
+            given["options"] = {**merged.options, **changes.options}
             merged = replace(merged, **given)
         return merged

@@ -4,43 +4,50 @@ from dataclasses import dataclass, field
 
 from data_pipeline.select import Bounds
 from fineweb_ablate.experiment.calls import Call
-from fineweb_ablate.experiment.settings import VariantConfig
 from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.experiment.variant import VariantConfig
 
 
 @dataclass(frozen=True)
 class Filter:
-    """Keeps the documents whose `column` of the call's output is in bounds.
-
-    With no call, the column comes from the latest edit that stores it.
-    """
+    """Keeps the documents whose signal is in bounds."""
 
     name: str
+    # Computes the signal. None if it comes from the latest edit that stores that column.
     call: Call | None
+    # The signal's column in the call's output.
     column: str
     bounds: Bounds
 
 
 @dataclass(frozen=True)
 class Edit:
+    """Rewrites each document's text, and drops a document that it empties."""
+
     name: str
     call: Call
 
 
 @dataclass(frozen=True)
 class Dedup:
+    """Keeps the first of each set of duplicates."""
+
     name: str
+    # Computes the keys that duplicates share.
     call: Call
+    # Whether duplicates are sought within each snapshot, or across all.
     per_snapshot: bool
+    # Turns the step around: it keeps just the duplicates.
     keeps_removed: bool = False
 
 
 @dataclass(frozen=True)
 class DomainFilter:
-    """Bounds the share of a domain's documents, among the survivors so far, that pass another filter."""
+    """Keeps or drops all of a domain's documents, by the share of its survivors so far that pass another filter."""
 
     name: str
     passing: Filter
+    # On that share.
     bounds: Bounds
 
     @property
@@ -50,20 +57,28 @@ class DomainFilter:
 
 @dataclass(frozen=True)
 class Decontaminate:
-    """Bounds the runs of `ngram` words that a document shares with the benchmarks. With none, they are eval's."""
+    """Drops the documents that share text with benchmarks."""
 
     name: str
+    # Empty for those that the experiment scores.
     benchmarks: tuple[str, ...]
+    # How many words in a row make a match.
     ngram: int
+    # On a document's number of matches.
     bounds: Bounds
     call: None = None
 
 
 @dataclass(frozen=True)
 class Rehydrate:
-    """`copies` has how often a document is sampled, from each size of its cluster in the step `dedup` on."""
+    """Repeats documents that had many duplicates.
+
+    With `copies` of ((2, 2), (5, 3)), one from a cluster of 2 to 4 is sampled twice, and one from a larger cluster
+    three times.
+    """
 
     name: str
+    # The name of the step that found the clusters.
     dedup: str
     copies: tuple[tuple[int, int], ...]
     call: None = None
@@ -74,14 +89,14 @@ Step = Filter | Edit | Dedup | DomainFilter | Decontaminate | Rehydrate
 
 @dataclass(frozen=True)
 class Recipe:
-    """After as many steps as each of `pools`, later steps see only the survivors.
-
-    `focus` has those of its steps that the key `rule` names, and `lineage` the definitions that it was made from.
-    """
+    """How a variant's documents are made: a source, an extractor, and steps in order."""
 
     source: SourceConfig
     extractor: str
     steps: tuple[Step, ...]
+    # Where the survivors are gathered, in steps from the start. Later steps see no other documents.
     pools: tuple[int, ...] = ()
+    # Those of its steps that the key `rule` names.
     focus: tuple[str, ...] = ()
+    # The definitions that it was made from, oldest first.
     lineage: tuple[VariantConfig, ...] = field(default=(), repr=False, compare=False)

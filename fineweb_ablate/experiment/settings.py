@@ -1,34 +1,55 @@
-"""The typed configuration. Defaults are in conf/, and docs/configuration.md explains each key."""
+"""The typed configuration. `Config` is its root, and the defaults are in conf/."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
+from math import ceil
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import Field, FiniteFloat, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt
+from pydantic_core import PydanticKnownError
 
 from data_pipeline.languages import known_languages
 from eval.benchmarks import HELD_OUT, TASKS
 from fineweb_ablate.experiment.classifier import VERIFIED, ClassifierConfig
+from fineweb_ablate.experiment.command_settings import DiscoverConfig, PlanConfig, SelectConfig
 from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.experiment.source import Share, SourceConfig
+from fineweb_ablate.experiment.variant import VariantConfig
 from fineweb_ablate.text import unknown
+from fineweb_ablate.verdicts.metrics import METRICS
 from training.config import TrainConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
-Weight = Annotated[FiniteFloat, Field(gt=0)]
+
+
+def _checkpoint_metric(name: str) -> str:
+    """Check that our own checkpoints have this metric, in the words that pydantic has for any other choice."""
+    choices = [choice for choice, metric in METRICS.items() if metric.of_checkpoint]
+    if name not in choices:
+        *others, last = map(repr, choices)
+        raise PydanticKnownError("literal_error", {"expected": f"{', '.join(others)} or {last}"})
+    return name
 
 
 @dataclass(frozen=True)
 class EvalConfig:
+    # Where the benchmark items come from: "hub", "packaged" or a folder.
     data: str
+    # The benchmarks that count in the means.
     tasks: tuple[str, ...]
+    # The most items of each benchmark or subject, and the most held-out passages.
     limit: PositiveInt
+    # Whether all of MMLU's subjects share one limit.
     pool_subjects: bool
+    # Rows in each pass through the model.
     batch_size: PositiveInt
+    # A Hugging Face model for the eval command to score, in place of an experiment's runs.
     checkpoint: str | None
+    # Benchmarks that are shown, and count in no mean.
     extra_tasks: tuple[str, ...] = ()
+    # The corpus for held-out bits per byte: "packaged", a file, or None for no such score.
     held_out: str | None = "packaged"
 
     def __post_init__(self) -> None:
@@ -39,77 +60,77 @@ class EvalConfig:
 
     @property
     def all_tasks(self) -> list[str]:
-        """The paper's in their own order, then the others."""
+        """Every benchmark that is scored: the paper's in their own order, then the others."""
         names = dict.fromkeys([*self.tasks, *self.extra_tasks])
-        return [*(task for task in TASKS if task in names), *(task for task in names if task not in TASKS)]
-
-
-@dataclass(frozen=True)
-class PlanConfig:
-    mfu: Annotated[float, Field(gt=0, le=1)]
-    peak_tflops: Weight
-    noise: Weight | None
+        from_paper = [name for name in TASKS if name in names]
+        return from_paper + [name for name in names if name not in TASKS]
 
 
 @dataclass(frozen=True)
 class TrackerConfig:
+    # Where runs are sent, besides the store.
     name: Literal["none", "wandb"]
+    # The wandb project.
     project: Annotated[str, Field(pattern=r"^[^/\\#?%:]{1,128}$")] = "fineweb-ablate"
+    # The wandb user or team. None leaves it to wandb.
     entity: str | None = None
+    # Whether runs are uploaded or only saved. None leaves it to wandb.
     mode: Literal["online", "offline"] | None = None
+    # How long to wait for a run to open, or to finish.
     timeout_seconds: Annotated[FiniteFloat, Field(gt=0)] = 60
 
 
 @dataclass(frozen=True)
-class VariantConfig:
-    extends: str | None = None
-    source: Mapping[str, Any] | None = None
-    extractor: Literal["trafilatura", "resiliparse", "math", "whole_page"] | None = None
-    steps: tuple[str, ...] | None = None
-    without: tuple[str, ...] = ()
-    rules: Mapping[str, Any] = field(default_factory=dict)
-    against: str | None = None
-    mix: Annotated[Mapping[str, Weight], Field(min_length=1)] | None = None
-    seed_offset: Annotated[int, Field(ge=0, lt=2**32)] | None = None
-    enabled: bool = True
-    pool: bool = False
-    evidence: Mapping[str, Any] | None = None
-    # The name of the recipe file that it was read from.
-    file: str | None = None
-
-
-@dataclass(frozen=True)
 class Published:
-    """Both in per cent. `removed` is of the tokens of the variant that it is compared with."""
+    """The paper's result for one variant."""
 
+    # Its mean accuracy, in per cent.
     score: FiniteFloat | None = None
+    # The tokens that it removes from the variant that it is compared with, in per cent.
     removed: FiniteFloat | None = None
 
 
 @dataclass(frozen=True)
 class PaperConfig:
-    """One of the paper's ablations: its set-up, its results, and where this experiment cannot follow it."""
+    """One of the paper's ablations, for the report to show beside ours."""
 
+    # The Common Crawl snapshots that the paper used.
     snapshots: tuple[str, ...]
+    # The training steps of the paper's runs.
     steps: PositiveInt
+    # Its results, by variant.
     published: Mapping[str, Published]
+    # Where this experiment cannot follow the paper. None is one that does not apply to this set-up.
     departures: tuple[str | None, ...] = ()
 
 
 @dataclass(frozen=True)
 class ExperimentConfig:
+    # The name of its file, unless that gives another.
     name: str | None
+    # The variant that the others are compared with.
     baseline: str | None
+    # Each variant's definition. None means the recipe file of its name.
     variants: Mapping[str, VariantConfig | None]
+    # Each variant gets one run for each.
     seeds: Annotated[tuple[Seed, ...], Field(min_length=1)]
-    metric: Literal["bits_per_byte", "aggregate", "held_out_bits_per_byte"]
+    # What decides the verdicts: one of verdicts.metrics.METRICS.
+    metric: Annotated[str, AfterValidator(_checkpoint_metric)]
+    # The smallest worthwhile gain, in the metric's units.
     min_gain: Annotated[FiniteFloat, Field(ge=0)]
+    # A better variant that removes more than this share of the tokens is too costly.
     max_tokens_removed: Share | None
+    # Whether a variant with too few tokens may repeat its data.
     allow_repeats: bool
+    # Steps that all variants start with. Later signals skip the documents that these drop.
     pool: tuple[str, ...]
+    # What runs may differ in besides their data, such as "torch".
     allow_differences: tuple[str, ...]
+    # How often these verdicts were looked at where this store did not see it.
     earlier_looks: NonNegativeInt
+    # The published ablation that it repeats.
     paper: PaperConfig | None
+    # Rules or rule sets. Each adds a variant with_NAME: the baseline and that step.
     candidates: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -124,73 +145,93 @@ class ExperimentConfig:
 
 @dataclass(frozen=True)
 class AnnealConfig:
-    """`base` is worked out: the training of the base model, unless that is scale.start_from."""
-
+    # Whether each run is a short decay from one base model, in place of a whole training.
     enabled: bool
+    # The share of a run's tokens that come from its variant. The rest come from the baseline.
     candidate_share: Annotated[float, Field(gt=0, lt=1)]
+    # The length of the decay. None is a tenth of the scale's steps.
     steps: PositiveInt | None
+    # The base model's training, which `Config.annealed` works out. None if scale.start_from is the base model.
     base: TrainConfig | None = None
 
 
 @dataclass(frozen=True)
-class DiscoverConfig:
-    good: str | None
-    bad: str | None
-    documents: Annotated[int, Field(ge=40, le=1_000_000)]
-    proposals: PositiveInt
-
-
-@dataclass(frozen=True)
-class SelectConfig:
-    """The user gives `scales` as a list of names."""
-
-    budget: Weight | None
-    scales: Mapping[str, ScaleConfig]
-    confirm_seeds: Annotated[int, Field(ge=2, le=100)]
-
-
-@dataclass(frozen=True)
 class Config:
+    # The folder that holds the store and the reports.
     workdir: Path
+    # Whether standard output holds one JSON object, in place of tables.
     json: bool
+    # Where a command such as export writes its result.
     out: str | None
+    # Whether all use of the network is refused.
     offline: bool
+    # Whether fetch downloads remote input files, or only lists them.
     inputs: bool
+    # Whether a finished run that has gone stale is trained again. None does so for small runs only.
     retrain: bool | None
+    # Whether gc deletes the unused entries that it lists.
     delete: bool
+    # An experiment whose entries gc no longer keeps.
     forget: str | None
+    # What the plan command assumes.
     plan: PlanConfig
+    # Another trainer's scores, as a CSV file, for report to judge.
     scores: Path | None
+    # Narrows the command to one seed.
     seed: Seed | None
+    # Narrows the command to one variant. The user writes variant=NAME.
     only_variant: str | None
+    # The variants, and how they are judged.
     experiment: ExperimentConfig
+    # Where documents come from, unless a variant says otherwise.
     source: SourceConfig
+    # The model and its training, which all runs share.
     scale: ScaleConfig
+    # What checkpoints are scored on.
     eval: EvalConfig
+    # Where the work runs.
     executor: ExecutorConfig
+    # Where runs are sent, besides the store.
     tracker: TrackerConfig
+    # Rules and rule sets by name. Each is checked once a recipe uses it.
     rules: Mapping[str, Any]
+    # Short decays from one base model, in place of whole runs.
     anneal: AnnealConfig
+    # The classifier command's settings.
     classifier: ClassifierConfig
+    # The language of FineWeb2's rules and of eval=language, such as spa_Latn.
     language: str | None
+    # The folder or URL that has each language's thresholds.
     language_configs: str
+    # The fastText model that identifies languages for FineWeb2's rules.
     language_model: str
+    # The share of a reference corpus that each threshold removes, when the thresholds command derives them.
     tail: Annotated[float, Field(gt=0, lt=0.5)]
+    # The rule or rule set that inspect looks at closely.
     rule: str | None
+    # The id or URL of the document that inspect follows.
     document: str | None
+    # The discover command's settings.
     discover: DiscoverConfig
+    # The select command's settings.
     select: SelectConfig
+    # The format of an export.
     format: Literal["parquet", "nanotron"]
+    # Whether an export counts each document's tokens.
     count_tokens: bool
 
     def __post_init__(self) -> None:
-        if self.language is not None and self.language not in (languages := known_languages()):
-            meant = [name for name, own in languages.items() if self.language.lower() in (name.lower(), *own.codes)]
-            raise ValueError(unknown("language", self.language, meant or languages, "It is written as spa_Latn is."))
-        if not self.eval.tasks and self.experiment.metric != "held_out_bits_per_byte":
-            raise ValueError("eval.tasks is empty, so experiment.metric must be held_out_bits_per_byte")
-        if self.experiment.metric == "held_out_bits_per_byte" and not self.eval.held_out:
-            raise ValueError("experiment.metric is held_out_bits_per_byte, and eval.held_out names no corpus")
+        if self.language is not None:
+            _check_language(self.language)
+        self._check_metric_is_scored()
+
+    def _check_metric_is_scored(self) -> None:
+        scored_on = METRICS[self.experiment.metric].scored_on
+        if scored_on == "tasks" and not self.eval.tasks:
+            usable = [name for name, metric in METRICS.items() if metric.scored_on == "held_out"]
+            raise ValueError(f"eval.tasks is empty, so experiment.metric must be {' or '.join(usable)}")
+        if scored_on == "held_out" and not self.eval.held_out:
+            raise ValueError(f"experiment.metric is {self.experiment.metric}, and eval.held_out names no corpus")
 
     @property
     def corpora(self) -> list[str]:
@@ -198,22 +239,33 @@ class Config:
         names = (*self.classifier.positives, *self.classifier.negatives, self.discover.good, self.discover.bad)
         return [name for name in names if name and name != VERIFIED]
 
-    def annealed(self) -> "Config":
-        """With the short decay in place of the scale's training, which becomes the base model's."""
-        if not self.anneal.enabled:
-            return self
-        whole, steps = self.scale.train, self.anneal.steps or max(1, self.scale.train.steps // 10)
-        base = (
-            None
-            if self.scale.start_from
-            else replace(whole, schedule="wsd", decay_share=0, checkpoint_every=whole.steps)
-        )
-        # The optimiser starts afresh, so even a decay needs a warm-up.
-        decay = replace(
-            whole, steps=steps, warmup_steps=steps // 10, schedule="wsd", decay_share=1, checkpoint_every=-(-steps // 5)
-        )
-        return replace(self, scale=replace(self.scale, train=decay), anneal=replace(self.anneal, base=base))
-
     @property
     def store(self) -> Path:
         return self.workdir.expanduser().absolute() / "store"
+
+    def annealed(self) -> "Config":
+        """If annealing is on, put the short decay in place of the scale's training, which becomes the base model's."""
+        if not self.anneal.enabled:
+            return self
+        full = self.scale.train
+        base = None
+        if not self.scale.start_from:
+            base = replace(full, schedule="wsd", decay_share=0, checkpoint_every=full.steps)
+        steps = self.anneal.steps or max(1, full.steps // 10)
+        decay = replace(
+            full,
+            steps=steps,
+            # The optimiser starts afresh, so even a decay needs a warm-up.
+            warmup_steps=steps // 10,
+            schedule="wsd",
+            decay_share=1,
+            checkpoint_every=ceil(steps / 5),
+        )
+        return replace(self, scale=replace(self.scale, train=decay), anneal=replace(self.anneal, base=base))
+
+
+def _check_language(name: str) -> None:
+    languages = known_languages()
+    if name not in languages:
+        meant = [known for known, language in languages.items() if name.lower() in (known.lower(), *language.codes)]
+        raise ValueError(unknown("language", name, meant or languages, "It is written as spa_Latn is."))

@@ -1,4 +1,4 @@
-"""Where documents come from. docs/sources.md explains each key."""
+"""Where documents come from."""
 
 import re
 from dataclasses import dataclass, fields
@@ -10,6 +10,7 @@ Share = Annotated[float, Field(ge=0, le=1)]
 
 COMMON_CRAWL = "https://data.commoncrawl.org"
 HTML_KEYS = ("page_seconds", "screen_language", "screen_below")
+KEYS_OF_EVERY_FORMAT = ("format", "max_bad_share")
 KEYS_BY_FORMAT = {
     "sample": HTML_KEYS,
     "warc": ("path", *HTML_KEYS),
@@ -23,24 +24,39 @@ KEYS_BY_FORMAT = {
 
 @dataclass(frozen=True)
 class SourceConfig:
+    # The kind of input. KEYS_BY_FORMAT has the other keys that each kind takes.
     format: Literal["sample", "warc", "wet", "jsonl", "parquet", "hub", "commoncrawl"]
+    # The command stops if more than this share of a file's records are unreadable.
     max_bad_share: Share = 0.01
+    # A file, a folder, a glob or a URL; or a data set's name on the hub.
     path: str | None = None
+    # The column that holds a row's text.
     text_column: str = "text"
+    # The CPU time that extracting one page may take.
     page_seconds: Annotated[float, Field(gt=0, le=3600)] = 20.0
+    # A language to screen pages for, before the slower extraction.
     screen_language: str | None = None
+    # The screen skips a page that scores below this for that language.
     screen_below: Share = 0.02
+    # Common Crawl's snapshots, such as CC-MAIN-2019-18.
     snapshots: tuple[str, ...] = ()
+    # Which of Common Crawl's files are read.
     kind: Literal["warc", "wet"] = "warc"
+    # A data set's configuration, as in `datasets`.
     name: str | None = None
+    # A data set's split.
     split: str = "train"
+    # A data set's branch or commit.
     revision: str | None = None
+    # The size of a seeded sample of files, of each snapshot if there are several. None reads all.
     files: PositiveInt | None = None
+    # Draws that sample.
     sample_seed: int = 0
 
     def __post_init__(self) -> None:
-        for key in fields(self)[2:]:
-            if getattr(self, key.name) != key.default and key.name not in KEYS_BY_FORMAT[self.format]:
+        usable_keys = (*KEYS_OF_EVERY_FORMAT, *KEYS_BY_FORMAT[self.format])
+        for key in fields(self):
+            if key.name not in usable_keys and getattr(self, key.name) != key.default:
                 raise ValueError(f"source={self.format} takes no {key.name}")
         if self.format == "commoncrawl":
             self._check_snapshots()
@@ -55,7 +71,9 @@ class SourceConfig:
 
     @property
     def has_html(self) -> bool:
-        return (self.kind if self.format == "commoncrawl" else self.format) in ("warc", "sample")
+        """Whether it holds pages that need an extractor, and not text."""
+        file_kind = self.kind if self.format == "commoncrawl" else self.format
+        return file_kind in ("warc", "sample")
 
     def _check_snapshots(self) -> None:
         if not self.snapshots or len(set(self.snapshots)) < len(self.snapshots):
