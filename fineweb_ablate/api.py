@@ -5,7 +5,7 @@
     results = fineweb_ablate.run("experiment=demo")   # or, later and from anywhere: fineweb_ablate.load("workdir")
     results.verdicts
 
-Everything else is imported only within a call, so that importing this is quick and cannot meet the caller's own eval.py.
+The rest is imported only within a call, so that importing this is quick and cannot meet the caller's own eval.py.
 """
 
 import os

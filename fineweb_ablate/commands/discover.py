@@ -19,16 +19,15 @@ from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.stages.measure import MEASURE
 from fineweb_ablate.store.user_files import check_replaceable, write_own
-from fineweb_ablate.workflow.documents import in_parts, sample_documents
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.documents import Documents
 
 FEWEST_DOCUMENTS = 40
 STATISTICS_SHOWN = 15
 BASELINE = "unfiltered"
 
 
-def discover(pipeline: Pipeline) -> Outcome:
-    config, settings = pipeline.config, pipeline.config.discover
+def discover(experiment: Experiment, documents: Documents) -> Outcome:
+    config, settings = experiment.config, experiment.config.discover
     if not (settings.good and settings.bad):
         raise UserError("discover needs good= and bad=, each a variant, a recipe, a file or a folder.")
     if not (out := Path(config.out or "conf/experiment/discovered.yaml")).name.endswith(".yaml"):
@@ -41,11 +40,11 @@ def discover(pipeline: Pipeline) -> Outcome:
 
     def values(corpus: str) -> np.ndarray:
         # A copy is no further evidence.
-        texts = {document.text for document in sample_documents(pipeline, corpus, settings.documents, 0)}
+        texts = {document.text for document in documents.sample(corpus, settings.documents, 0)}
         if len(texts) < FEWEST_DOCUMENTS:
             raise UserError(f"{corpus} has {len(texts)} distinct documents, and discover needs {FEWEST_DOCUMENTS}.")
         identity = {"calls": [call.identity(config.store) for call in calls]}
-        return in_parts(pipeline, MEASURE, sorted(texts, key=xxh3_64_intdigest), identity, {"calls": calls})
+        return documents.values_of(MEASURE, sorted(texts, key=xxh3_64_intdigest), identity, {"calls": calls})
 
     good, bad = values(settings.good), values(settings.bad)
     statistics = compare([column for call in calls for column in call.operation.columns], good, bad)
@@ -59,10 +58,10 @@ def discover(pipeline: Pipeline) -> Outcome:
     }
     said = "Nothing is proposed: no threshold removes clearly more of the bad corpus than of the good one."
     if rules:
-        summary["out"] = str(write_own(out, _experiment(pipeline.experiment, settings.bad, rules), config.store))
+        summary["out"] = str(write_own(out, _experiment(experiment, settings.bad, rules), config.store))
         command = f"fineweb-ablate run --config-dir {out.parent.parent} experiment={out.stem}"
         said = f"Wrote {len(rules)} rules to {out}. A difference is not yet a gain, so test them: {command}"
-    notes = [*pipeline.experiment.notes]
+    notes = [*experiment.notes]
     if not rules and out.exists():
         notes.append(f"{out} is from an earlier command.")
     shown = [row for rank, row in enumerate(summary["statistics"]) if rank < STATISTICS_SHOWN or row["proposed"]]

@@ -20,6 +20,7 @@ from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import Command, load
 from fineweb_ablate.config.compose import compose
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.executors.work_log import WorkLog
 from fineweb_ablate.executors.worker_pool import worker_pool
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.inputs.network import offline
@@ -43,7 +44,7 @@ def carry_out(command: Command, line: CommandLine, receive: Receiver, one_experi
 
     def pass_on(config: Config, outcome: Outcome) -> None:
         notes = list(dict.fromkeys([*ignored, *outcome.notes]))
-        json = {"computed": [], "reused": []} | outcome.json | {"notes": notes}
+        json = WorkLog().as_json() | outcome.json | {"notes": notes}
         receive(config, outcome._replace(json=json, notes=notes))
 
     with offline(command.is_offline):

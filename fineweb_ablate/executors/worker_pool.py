@@ -18,7 +18,7 @@ from multiprocessing.connection import Connection
 from typing import NamedTuple
 
 from fineweb_ablate.errors import Cancelled, StageFailed, Terminated
-from fineweb_ablate.executors import worker
+from fineweb_ablate.executors import worker as worker_program
 from fineweb_ablate.inputs.network import offline_environment
 from fineweb_ablate.stages.devices import WORKER_NUMBER_VARIABLE
 from fineweb_ablate.store.tasks import Assignment
@@ -52,9 +52,9 @@ def worker_environment(threads: int) -> dict[str, str]:
 
 def start_worker_process(socket_descriptor: int, environment: Mapping[str, str]) -> "subprocess.Popen[bytes]":
     """Start a process that serves assignments on that socket. What it prints goes to standard error."""
-    command = [sys.executable, "-m", worker.__name__, str(socket_descriptor)]
+    command = [sys.executable, "-m", worker_program.__name__, str(socket_descriptor)]
     # The worker inherits the mask, and so cannot meet a signal before it is ready to ignore it.
-    earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, worker.COMMANDS_SIGNALS)
+    earlier_mask = signal.pthread_sigmask(signal.SIG_BLOCK, worker_program.COMMANDS_SIGNALS)
     try:
         return subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=STANDARD_ERROR, env=environment, pass_fds=[socket_descriptor]
@@ -91,7 +91,7 @@ class Worker:
         if self._answer:
             self._answer.exception()
         with suppress(OSError):
-            self._connection.send_bytes(worker.STOP_MESSAGE)
+            self._connection.send_bytes(worker_program.STOP_MESSAGE)
         self.process.wait()
         self._connection.close()
 
@@ -118,7 +118,7 @@ class WorkerPool:
 
     def start(self, assignment: Assignment, kind: WorkerKind) -> Future[bool]:
         """Give the assignment to an idle worker of that kind, or to a new one. The caller limits how many are busy."""
-        for retired in [worker for worker in self._workers if _must_go(worker, kind)]:
+        for retired in [member for member in self._workers if _must_go(member, kind)]:
             self._workers.remove(retired)
             retired.stop()
         alike = [worker for worker in self._workers if worker.kind == kind]

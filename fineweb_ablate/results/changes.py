@@ -82,7 +82,9 @@ def definition_of(experiment: Experiment) -> dict[str, str]:
 
 def code_versions(descriptions: Iterable[Mapping[str, Any]]) -> dict[str, Any]:
     """The versions that these tasks' descriptions, or these entries' manifests, were keyed on."""
-    stages, operations, libraries = {}, {}, {}
+    stages: dict[str, int] = {}
+    operations: dict[str, int] = {}
+    libraries: dict[str, str] = {}
     for description in descriptions:
         identity = description["identity"]
         stages[description["stage"]] = description["version"]

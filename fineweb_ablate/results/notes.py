@@ -170,7 +170,8 @@ def on_limits_of_scale(catalog: Catalog, judged_variants: Iterable[str]) -> list
         if share != 1 and deduplications(variant) != deduplications(catalog.references[variant]):
             seen = f"{100 * share:.2g}% of the source's files" if share else "only these input files"
             notes.append(
-                f"Deduplication in {variant} saw {seen}. A sample of a crawl hides most duplicates, and so their effect."
+                f"Deduplication in {variant} saw {seen}. "
+                "A sample of a crawl hides most duplicates, and so their effect."
             )
     return notes
 

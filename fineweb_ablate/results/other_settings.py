@@ -1,4 +1,4 @@
-"""Explains a missing run that the store holds with other settings. Such runs have other keys, and are never compared."""
+"""Explains a missing run that the store holds with other settings, and so under another key."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any

@@ -16,7 +16,7 @@ CHARACTERS_SHOWN = 400
 
 
 def sample_removed(variant: str, catalog: Catalog, store: Store) -> list[Removed]:
-    """Documents that the variant drops. Where its reference starts from the same documents, only those that it keeps."""
+    """Documents that the variant drops. If its reference starts from the same ones, only those that it keeps."""
     recipe, reference = catalog.recipes[variant], catalog.recipes.get(catalog.references.get(variant, ""))
     reference_masks = {shard.documents[-1]: shard.masks[-1] for shard in reference.shards} if reference else {}
     removed: list[Removed] = []

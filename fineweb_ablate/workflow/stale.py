@@ -62,7 +62,7 @@ class History:
         return min((list(_changes(manifest, task)) for manifest in earlier), key=len, default=[])
 
     def why_trained_again(self, task: Task) -> list[str]:
-        """Why a run that has finished once would be trained again. Other settings on the command line make a new run."""
+        """Why a finished run would be trained again. Other settings on the command line make a new run."""
         settings = as_keyed(task.settings)
         has_finished_once = (
             self._store.has_counts(task)

@@ -4,12 +4,13 @@ from fineweb_ablate.commands.classifier.label import label
 from fineweb_ablate.commands.classifier.student import test, train
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.workflow.documents import Documents
 
 ACTIONS = {"label": label, "train": train, "test": test}
 
 
-def classifier(pipeline: Pipeline) -> Outcome:
-    if (action := pipeline.config.classifier.action) not in ACTIONS:
+def classifier(experiment: Experiment, documents: Documents) -> Outcome:
+    if (action := experiment.config.classifier.action) not in ACTIONS:
         raise UserError("Say what to do: classifier label, classifier train or classifier test.")
-    return ACTIONS[action](pipeline)
+    return ACTIONS[action](experiment, documents)

@@ -9,9 +9,10 @@ from data_pipeline.classifiers.agreement import rounded
 from data_pipeline.classifiers.labels import TOP_SCORE, Labelled, read_labels
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.classifier import VERIFIED
+from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.results.recall import stored_as_it_is_now
 from fineweb_ablate.results.stored import collect
-from fineweb_ablate.workflow.documents import sample_documents
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.documents import Documents
 
 HELD_OUT_ONE_IN = 5
 FEWEST_EXAMPLES = 10
@@ -27,8 +28,8 @@ class Examples(NamedTuple):
     notes: list[str]
 
 
-def gather(pipeline: Pipeline) -> Examples:
-    settings = pipeline.config.classifier
+def gather(experiment: Experiment, documents: Documents) -> Examples:
+    settings = experiment.config.classifier
     if bool(settings.labels) == bool(settings.positives) or (settings.labels and settings.negatives):
         raise UserError("Give either classifier.labels=FILE, or classifier.positives and classifier.negatives.")
     validation = read_labels(settings.validation.expanduser()) if settings.validation else None
@@ -36,7 +37,7 @@ def gather(pipeline: Pipeline) -> Examples:
     if settings.labels:
         labelled, threshold, top, notes = read_labels(settings.labels.expanduser()), settings.threshold, TOP_SCORE, []
     else:
-        (labelled, notes), threshold, top = _from_sets(pipeline), 1, 1
+        (labelled, notes), threshold, top = _from_sets(experiment, documents), 1, 1
         if validation:
             is_good = rounded(validation.scores, TOP_SCORE) >= settings.threshold
             validation = validation._replace(scores=is_good.astype(float).tolist())
@@ -65,22 +66,22 @@ def _part(labelled: Labelled, is_in: list[bool]) -> Labelled:
     return Labelled(list(compress(labelled.texts, is_in)), list(compress(labelled.scores, is_in)))
 
 
-def _from_sets(pipeline: Pipeline) -> tuple[Labelled, list[str]]:
+def _from_sets(experiment: Experiment, documents: Documents) -> tuple[Labelled, list[str]]:
     """As many of each side, so that a score of 0.5 is the even chance."""
-    settings, baseline = pipeline.config.classifier, pipeline.config.experiment.baseline
+    settings, baseline = experiment.config.classifier, experiment.config.experiment.baseline
     if not (negatives := list(settings.negatives or filter(None, [baseline]))):
         raise UserError("classifier.negatives must name random pages, such as [raw].")
     positives, notes = [name for name in settings.positives if name != VERIFIED], []
     if VERIFIED in settings.positives:
-        verdicts = collect(pipeline.graph).verdicts
+        verdicts = collect(stored_as_it_is_now(experiment)).verdicts
         if not (kept := [name for name, row in verdicts.items() if row["verdict"] == "keep"]):
-            raise UserError(f"No variant of {pipeline.experiment.name} has the verdict keep, so none is verified.")
+            raise UserError(f"No variant of {experiment.name} has the verdict keep, so none is verified.")
         positives, notes = [*positives, *kept], [f"The verified sets are {', '.join(kept)}."]
 
     def pages(names: list[str], seed: int) -> dict[str, tuple[str, str]]:
         """Each text, with what tells its page under any edit."""
-        samples = {name: sample_documents(pipeline, name, settings.sample, seed) for name in names}
-        sources = {name: repr(pipeline.experiment.recipes[name].source) for name in names}
+        samples = {name: documents.sample(name, settings.sample, seed) for name in names}
+        sources = {name: repr(experiment.recipes[name].source) for name in names}
         # In turns, so that any start of it draws on every set.
         turns = (zip(samples, turn, strict=True) for turn in zip_longest(*samples.values()))
         return {own.text: (sources[name], own.id) for turn in turns for name, own in turn if own}

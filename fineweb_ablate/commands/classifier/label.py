@@ -17,6 +17,7 @@ from data_pipeline.classifiers.teacher import PLACEHOLDER, Endpoint, LocalTeache
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES, console
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.inputs.models import identity_of, locate, pinned
 from fineweb_ablate.report.tables import Column, Table
@@ -24,8 +25,7 @@ from fineweb_ablate.report.terminal import render
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.user_files import check_replaceable, write_own
-from fineweb_ablate.workflow.documents import only_recipe, sample_documents
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.documents import Documents, only_recipe
 
 FORMAT_VERSION = 1
 TRIAL_DOCUMENT = "Water boils at a lower temperature on a mountain, because the air presses on it less."
@@ -87,9 +87,9 @@ def _given(request: Mapping[str, object]) -> Mapping[str, object]:
     return {key: value for key, value in request.items() if value is not None}
 
 
-def label(pipeline: Pipeline) -> Outcome:
-    config, settings = pipeline.config, pipeline.config.classifier
-    recipe, rubric = only_recipe(pipeline, "classifier label"), read_rubric(settings.rubric)
+def label(experiment: Experiment, documents: Documents) -> Outcome:
+    config, settings = experiment.config, experiment.config.classifier
+    recipe, rubric = only_recipe(experiment, "classifier label"), read_rubric(settings.rubric)
     if not (out := config.out or "labels.jsonl").endswith(".jsonl"):
         raise UserError("classifier label writes JSON Lines: give out=NAME.jsonl.")
     check_replaceable(Path(out), config.store)
@@ -97,26 +97,26 @@ def label(pipeline: Pipeline) -> Outcome:
     if isinstance(trial := teacher.ask([rubric.replace(PLACEHOLDER, TRIAL_DOCUMENT)])[0], DataError):
         raise trial
 
-    documents, asked = sample_documents(pipeline, recipe, settings.sample, settings.seed), teacher.asked
-    replies = teacher.ask([rubric.replace(PLACEHOLDER, own.text[: settings.characters]) for own in documents])
+    sample, asked = documents.sample(recipe, settings.sample, settings.seed), teacher.asked
+    replies = teacher.ask([rubric.replace(PLACEHOLDER, own.text[: settings.characters]) for own in sample])
     scores = [parse_score(reply) if isinstance(reply, str) else None for reply in replies]
     origin = {"teacher": settings.teacher, "rubric": settings.rubric, "format": FORMAT_VERSION}
     rows = (
         own._asdict() | {"score": score, "reply": str(reply)} | origin
-        for own, score, reply in zip(documents, scores, replies, strict=True)
+        for own, score, reply in zip(sample, scores, replies, strict=True)
     )
     file = write_own(Path(out), "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in rows), config.store)
 
     counts, refused = Counter(scores), sum(isinstance(reply, DataError) for reply in replies)
     summary = {
         "out": str(file),
-        "documents": len(documents),
+        "documents": len(sample),
         "asked": teacher.asked - asked,
         "scores": [counts[score] for score in range(TOP_SCORE + 1)],
         "unparsed": counts[None] - refused,
         "refused": refused,
     }
-    notes = [f"{recipe} keeps only {len(documents):,} documents."] * (len(documents) < settings.sample)
+    notes = [f"{recipe} keeps only {len(sample):,} documents."] * (len(sample) < settings.sample)
     if others := sorted(map(str, teacher.servers - {settings.url})):
         notes.append(
             f"Stored replies from {settings.teacher} at {', '.join(others)} are used. "
@@ -130,4 +130,4 @@ def label(pipeline: Pipeline) -> Outcome:
     titles = [*map(str, range(TOP_SCORE + 1)), "unparsed", "refused"]
     row = ["documents", *(counts[score] for score in range(TOP_SCORE + 1)), counts[None] - refused, refused]
     table = Table([Column("score"), *(Column(title, ",") for title in titles)], [row])
-    return Outcome(summary, [render(table), f"Wrote {len(documents):,} model-labelled documents to {file}"], notes)
+    return Outcome(summary, [render(table), f"Wrote {len(sample):,} model-labelled documents to {file}"], notes)

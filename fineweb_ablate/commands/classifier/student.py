@@ -16,6 +16,7 @@ from fineweb_ablate.commands.classifier.examples import Examples, gather, on_uns
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import bind
+from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.inputs.models import files_of, identity_of, locate, pinned
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
@@ -23,24 +24,23 @@ from fineweb_ablate.stages.devices import data_device_setting
 from fineweb_ablate.stages.embed import EMBED
 from fineweb_ablate.stages.score import SCORE
 from fineweb_ablate.store.user_files import user_folder
-from fineweb_ablate.workflow.documents import in_parts
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.documents import Documents
 
 MARKER = "student.json"
 
 
-def train(pipeline: Pipeline) -> Outcome:
-    config, settings = pipeline.config, pipeline.config.classifier
+def train(experiment: Experiment, documents: Documents) -> Outcome:
+    config, settings = experiment.config, experiment.config.classifier
     _check_replaceable(out := Path(config.out or "student").expanduser().absolute())
     encoder = locate(settings.encoder) if settings.student == "encoder" else None
     if encoder:
-        _embeddings(pipeline, encoder, ["A trial."])
-    examples = gather(pipeline)
+        _embeddings(experiment, documents, encoder, ["A trial."])
+    examples = gather(experiment, documents)
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
         (folder := Path(scratch) / "new").mkdir()
         scores = (
-            _fit_head(pipeline, encoder, examples, folder)
+            _fit_head(experiment, documents, encoder, examples, folder)
             if encoder
             else _fit_fasttext(examples, settings.seed, folder)
         )
@@ -57,14 +57,14 @@ def train(pipeline: Pipeline) -> Outcome:
     return Outcome(summary | {"out": str(out)}, [*_display(figures), said], examples.notes + _on_cut(figures, scores))
 
 
-def test(pipeline: Pipeline) -> Outcome:
-    settings, store = pipeline.config.classifier, pipeline.config.store
+def test(experiment: Experiment, documents: Documents) -> Outcome:
+    settings, store = experiment.config.classifier, experiment.config.store
     if not settings.labels:
         raise UserError("classifier test needs classifier.labels=FILE, and takes classifier.model.")
     labelled = read_labels(settings.labels.expanduser())
     call = bind("classifier", None, {"model": settings.model, "max_tokens": settings.max_tokens})
-    context = {"call": call.pinned(store), "device": data_device_setting(pipeline.config.executor)}
-    scores = in_parts(pipeline, SCORE, labelled.texts, call.identity(store), context, call.files)
+    context = {"call": call.pinned(store), "device": data_device_setting(experiment.config.executor)}
+    scores = documents.values_of(SCORE, labelled.texts, call.identity(store), context, call.files)
     figures = agreement(labelled, scores, settings.threshold, TOP_SCORE)
     notes = on_unscored(labelled.unscored) + _on_cut(figures, scores)
     if scores.min() >= 0 and scores.max() < 1.001:
@@ -93,20 +93,24 @@ def _fit_fasttext(examples: Examples, seed: int, out: Path) -> np.ndarray:
     return fast_text.score(examples.held_out.texts, out / fast_text.STUDENT_FILE, None)
 
 
-def _fit_head(pipeline: Pipeline, encoder: Model, examples: Examples, out: Path) -> np.ndarray:
+def _fit_head(
+    experiment: Experiment, documents: Documents, encoder: Model, examples: Examples, out: Path
+) -> np.ndarray:
     from data_pipeline.classifiers.head import fit_head, save_student
 
-    training, held_out = (_embeddings(pipeline, encoder, own.texts) for own in (examples.training, examples.held_out))
+    training, held_out = (
+        _embeddings(experiment, documents, encoder, own.texts) for own in (examples.training, examples.held_out)
+    )
     head = fit_head(training, np.array(examples.training.scores))
-    save_student(pinned(encoder, pipeline.config.store), head, pipeline.config.classifier.max_tokens, out)
+    save_student(pinned(encoder, experiment.config.store), head, experiment.config.classifier.max_tokens, out)
     return head.score(held_out)
 
 
-def _embeddings(pipeline: Pipeline, encoder: Model, texts: Sequence[str]) -> np.ndarray:
-    store, length = pipeline.config.store, {"max_tokens": pipeline.config.classifier.max_tokens}
+def _embeddings(experiment: Experiment, documents: Documents, encoder: Model, texts: Sequence[str]) -> np.ndarray:
+    store, length = experiment.config.store, {"max_tokens": experiment.config.classifier.max_tokens}
     identity = {"encoder": identity_of(encoder, store)}
-    context = {"encoder": pinned(encoder, store), "device": data_device_setting(pipeline.config.executor)}
-    return in_parts(pipeline, EMBED, texts, identity | length, context | length, files_of(encoder))
+    context = {"encoder": pinned(encoder, store), "device": data_device_setting(experiment.config.executor)}
+    return documents.values_of(EMBED, texts, identity | length, context | length, files_of(encoder))
 
 
 def _display(figures: Mapping[str, Any]) -> list[Any]:

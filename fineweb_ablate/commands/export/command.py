@@ -17,14 +17,16 @@ from fineweb_ablate.experiment.scale import GPT2, GPT2_VOCAB_SIZE
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.graph.tokenizer import tokenizer_task
-from fineweb_ablate.report import notes
+from fineweb_ablate.results import notes
+from fineweb_ablate.results.cataloguing import recipe_entries
 from fineweb_ablate.results.evidence import read_evidence
 from fineweb_ablate.results.funnel import read_dropped, read_problems
 from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE
+from fineweb_ablate.store.files import check_is_folder
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
 from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name, user_folder
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.order import Workflow
 
 
 def export_tasks(graph: Graph) -> list[Task]:
@@ -34,6 +36,7 @@ def export_tasks(graph: Graph) -> list[Task]:
         raise UserError("export writes one variant to a folder: give variant=NAME and out=DIR.")
     if variants[0] in graph.experiment.mixtures:
         raise UserError(f"{variants[0]} is a mixture, which only a run samples. Export each variant that it mixes.")
+    check_is_folder("out", Path(out))
     with user_folder(out) as folder:
         _check_destination(folder)
     variant = graph.variant(variants[0])
@@ -69,13 +72,18 @@ def _tokens(graph: Graph, name: str) -> list[Task | None]:
     return [variant.tokens_of(shard, shard.texts, tokenizer, "tokens to export") for shard in variant.shards]
 
 
-def export(pipeline: Pipeline) -> Outcome:
-    graph, config = pipeline.graph, pipeline.config
-    targets, name = export_tasks(graph), graph.experiment.chosen_variants[0]
-    pipeline.ensure_data(targets, [name])
+def make_documents(workflow: Workflow) -> None:
+    graph = workflow.graph
+    workflow.make_data(export_tasks(graph), graph.experiment.chosen_variants, catalogued=True)
+
+
+def export(workflow: Workflow) -> Outcome:
+    graph, config = workflow.graph, workflow.graph.config
+    name = graph.experiment.chosen_variants[0]
     store, variant = Store(config.store), graph.variant(name)
+    entries = recipe_entries(variant, graph.experiment.recipes[name])
     documents = tokens = 0
-    decontamination = notes.on_decontamination(graph, [name])
+    decontamination = notes.on_decontamination(graph.experiment, {name: entries}, store)
     with user_folder(str(config.out)) as folder:
         # Making the data may have taken hours since the first check.
         _check_destination(folder)
@@ -112,13 +120,13 @@ def export(pipeline: Pipeline) -> Outcome:
             graph.experiment.recipes[name],
             documents=documents,
             tokens=counted,
-            dropped=read_dropped(graph, name),
+            dropped=read_dropped(entries, store),
             notes=decontamination,
-            evidence=read_evidence(graph, name),
+            evidence=read_evidence(entries.documents_key, store.folder),
         )
         folder.write_text(EXPORT_CARD, text)
         card_name = folder.finish(variant=name, documents=documents)[EXPORT_CARD]
-    remarks = notes.on_source(pipeline.experiment, read_problems(graph, name)) + decontamination
+    remarks = notes.on_source(graph.experiment, read_problems(entries, store)) + decontamination
     if card_name != EXPORT_CARD:
         remarks.append(f"You have edited {EXPORT_CARD}, so the new card is {card_name}.")
     remarks += [f"Variant {name} keeps no documents, so there is only the card."] * (not documents)

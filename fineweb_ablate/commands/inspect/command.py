@@ -18,21 +18,21 @@ from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.recipe import Dedup, DomainFilter, Recipe
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.graph.variant import VariantGraph
-from fineweb_ablate.report import notes
+from fineweb_ablate.results import notes
 from fineweb_ablate.stages.changes import CHANGES
 from fineweb_ablate.stages.signals import SIGNALS
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
 from fineweb_ablate.store.user_files import write_texts
 from fineweb_ablate.text import printable
-from fineweb_ablate.workflow.order import Pipeline
+from fineweb_ablate.workflow.order import Workflow
 
 MOST_DOCUMENTS = 2_000_000
 MOST_MATCHES = 20
 
 
-def inspect(pipeline: Pipeline) -> Outcome:
-    experiment, config = pipeline.experiment, pipeline.config
+def inspect(workflow: Workflow) -> Outcome:
+    experiment, config = workflow.graph.experiment, workflow.graph.config
     names = experiment.chosen_recipes
     if config.rule:
         tried = (f"{name} + {config.rule}" for name in names)
@@ -40,18 +40,18 @@ def inspect(pipeline: Pipeline) -> Outcome:
             names := [own for own in (*names, *tried) if own in experiment.recipes and experiment.recipes[own].focus]
         ):
             raise UserError(f"No variant has the rule {config.rule}. To try it on one, name that with variant=NAME.")
-    pipeline.ensure_data([task for name in names for task in pipeline.graph.variant(name).check_tasks], names)
+    workflow.make_data([task for name in names for task in workflow.graph.variant(name).check_tasks], names)
     if config.document:
-        return _trace(pipeline, names, config.document)
+        return _trace(workflow, names, config.document)
 
     variants, shown, remarks = {}, list[RenderableType](), notes.on_source(experiment, [])
     for name in names:
-        variant = pipeline.graph.variant(name)
-        sizes = accumulate((pipeline.graph.entry(own.extract).counts["documents"] for own in variant.shards), initial=0)
+        variant = workflow.graph.variant(name)
+        sizes = accumulate((workflow.graph.entry(own.extract).counts["documents"] for own in variant.shards), initial=0)
         shards = [shard for shard, before in zip(variant.shards, sizes, strict=False) if before < MOST_DOCUMENTS]
         own = list(_caveats(experiment.recipes[name], name, len(shards), len(variant.shards)))
-        found = _inspect(pipeline, variant, shards)
-        page = _write_page(pipeline, name, found, remarks + own)
+        found = _inspect(workflow, variant, shards)
+        page = _write_page(workflow, name, found, remarks + own)
         variants[name], remarks = found | {"page": str(page)}, list(dict.fromkeys(remarks + own))
         shown += [*display.overview(name, found, experiment.recipes[name].focus), f"Page: {page}"]
     return Outcome({"variants": variants}, shown, remarks)
@@ -69,11 +69,11 @@ def _caveats(recipe: Recipe, name: str, files_read: int, files: int) -> Iterator
         )
 
 
-def _trace(pipeline: Pipeline, names: list[str], wanted: str) -> Outcome:
+def _trace(workflow: Workflow, names: list[str], wanted: str) -> Outcome:
     from fineweb_ablate.commands.inspect.trace import trace
 
-    store = Store(pipeline.config.store)
-    found = {name: list(islice(trace(store, pipeline.graph.variant(name), wanted), MOST_MATCHES)) for name in names}
+    store = Store(workflow.graph.config.store)
+    found = {name: list(islice(trace(store, workflow.graph.variant(name), wanted), MOST_MATCHES)) for name in names}
     if not any(found.values()):
         raise UserError(
             f"No document has the id or URL {wanted!r}. It is not in the input, or extraction got no text from it."
@@ -82,7 +82,7 @@ def _trace(pipeline: Pipeline, names: list[str], wanted: str) -> Outcome:
     return Outcome({"variants": {name: {"matches": own} for name, own in found.items()}}, shown, [])
 
 
-def _inspect(pipeline: Pipeline, variant: VariantGraph, shards: list[Shard]) -> dict[str, Any]:
+def _inspect(workflow: Workflow, variant: VariantGraph, shards: list[Shard]) -> dict[str, Any]:
     rules, tallies = {}, []
     for position in range(len(shards[0].segments)):
         segments = [shard.segments[position] for shard in shards]
@@ -104,11 +104,9 @@ def _inspect(pipeline: Pipeline, variant: VariantGraph, shards: list[Shard]) -> 
             if check.is_edit
         }
         documents = [task for own in segments for task in (own.documents, *(check.texts for check in own.checks))]
-        pipeline.executor.ensure(
-            [*documents, *tokens.values(), *hosts, *(task for own in changes.values() for task in own)]
-        )
+        workflow.ensure([*documents, *tokens.values(), *hosts, *(task for own in changes.values() for task in own)])
 
-        examples = Examples(tally := Tally(Store(pipeline.config.store), segments, tokens, hosts))
+        examples = Examples(tally := Tally(Store(workflow.graph.config.store), segments, tokens, hosts))
         for index, check in enumerate(tally.checks):
             rules[check.name] = rule = tally.rule(index)
             if check.is_edit:
@@ -130,10 +128,10 @@ def _overall(tallies: list[Tally]) -> list[dict[str, Any]]:
     return tallies[0].domains_losing(is_removed)
 
 
-def _write_page(pipeline: Pipeline, name: str, found: Mapping[str, Any], remarks: list[str]) -> Path:
+def _write_page(workflow: Workflow, name: str, found: Mapping[str, Any], remarks: list[str]) -> Path:
     from fineweb_ablate.report.pages import TEMPLATES, file_stem
 
-    experiment, script = pipeline.experiment, (Path(__file__).parent / "page.js").read_text("utf-8")
+    experiment, script = workflow.graph.experiment, (Path(__file__).parent / "page.js").read_text("utf-8")
     html = TEMPLATES.get_template("commands/inspect/page.html.j2").render(
         name=name,
         found=found,
@@ -146,5 +144,5 @@ def _write_page(pipeline: Pipeline, name: str, found: Mapping[str, Any], remarks
     stem = file_stem(
         "inspect", experiment.name if experiment.config.experiment.name else None, name, experiment.sweep_id
     )
-    store, page = pipeline.config.store, f"{stem}.html"
+    store, page = workflow.graph.config.store, f"{stem}.html"
     return write_texts(store.parent / "reports", {page: printable(html)}, store, marker=f".{stem}.json")[page]

@@ -16,11 +16,11 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.experiment.scale import ScaleConfig
-from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.tables import GAIN, Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
-from fineweb_ablate.results.stored import read_run
+from fineweb_ablate.results.recall import stored_as_it_is_now
+from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.store.user_files import check_replaceable, write_own
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
@@ -57,8 +57,9 @@ class Selection:
         console.print(printable(f"Trying {len(sets) - 1} candidates on {names[0]}, with the seeds {seeds}"))
         trainable = [sets[0], *self.trainable(sets[1:], self.scales[scale])]
         self.do("eval", trial := self.candidates.trial(trainable, self.scales[scale], seeds))
-        graph, metric = Graph(trial), self.config.experiment.metric
-        runs = [[name in trial.variants and read_run(graph, Run(name, seed)) for seed in seeds] for name in names]
+        stored, metric = stored_as_it_is_now(trial), self.config.experiment.metric
+        results = {entries.run: read_run(entries, stored.catalog, stored.store) for entries in stored.chosen_runs}
+        runs = [[results.get(Run(name, seed)) for seed in seeds] for name in names]
         return METRICS[metric].sign * np.array([[run.score(metric) if run else np.nan for run in own] for own in runs])
 
     def trainable(self, sets: list[Steps], scale: ScaleConfig) -> list[Steps]:
@@ -133,7 +134,8 @@ def _select(selection: Selection) -> Outcome:
     trial = candidates.trial([(), chosen], selection.scales[-1], range(CONFIRMING_SEEDS, CONFIRMING_SEEDS + seeds))
     confirmed = selection.do("run", trial)
     verdict = confirmed.json["verdicts"][candidates.name(chosen)]
-    evidence = {"format": FORMAT_VERSION, "added": list(chosen), **as_evidence(verdict, trial)}
+    assert confirmed.experiment
+    evidence = {"format": FORMAT_VERSION, "added": list(chosen), **as_evidence(verdict, confirmed.experiment.catalog)}
     file = write_own(out, selection.variant_file(chosen, evidence), config.store)
     summary |= {"runs": search.runs + 2 * seeds, "cost": search.spent + reserve, "confirmation": verdict}
     summary |= {"report": confirmed.json["report"], "out": str(file)}
