@@ -10,7 +10,9 @@ from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 
 from eval import EvalError
+from eval.causal_model import load_causal_model
 from eval.prefix_tree import Request, Tree, pack
+from eval.text_encoder import TextEncoder
 
 # These take any attention mask and positions, and their logits are the output layer's alone.
 ARCHITECTURES = ("gpt2", "gpt_neox", "llama", "mistral", "olmo", "olmo2", "qwen2", "qwen3")
@@ -31,13 +33,28 @@ class Window(NamedTuple):
 
 @register_model("shared-prefix")
 class SharedPrefixLM(HFLM):
-    """lm-eval's HFLM, made faster for `ARCHITECTURES` by prefix trees. Other models go through HFLM's code."""
+    """lm-eval's HFLM, made faster for `ARCHITECTURES` by prefix trees. Other models go through HFLM's code.
+
+    For every model, `TextEncoder` decides which special tokens a text gets.
+    """
 
     def __init__(self, *arguments: Any, **settings: Any) -> None:
         # HFLM's cache scores the wrong position where one question is another plus the start of an answer.
         super().__init__(*arguments, **{"logits_cache": False, **settings})
+        vocab_size = len(self.model.get_input_embeddings().weight)
+        encoder = TextEncoder(self.tokenizer, vocab_size, add_start_tokens=self.add_bos_token is not False)
+        self.start_tokens = encoder.start_tokens
         # A question comes up again with each of its answers.
-        self.tok_encode = lru_cache(4)(super().tok_encode)
+        self.tok_encode = lru_cache(4)(encoder.encode)
+
+    @property
+    def empty_context(self) -> list[int]:
+        """What a text's first token is predicted from."""
+        if self.start_tokens:
+            return self.start_tokens
+        if self.prefix_token_id is None:
+            raise EvalError("The model's tokenizer has no bos_token or eos_token to predict a first token from.")
+        return [self.prefix_token_id]
 
     @property
     def shares_prefixes(self) -> bool:
@@ -50,11 +67,32 @@ class SharedPrefixLM(HFLM):
             and not (self.peft or self.delta)
         )
 
-    def loglikelihood(self, requests: Any, disable_tqdm: bool = True) -> Any:
-        return super().loglikelihood(requests, disable_tqdm)
+    def loglikelihood(self, requests: Any, disable_tqdm: bool = True) -> list[Score]:
+        return self._loglikelihood_tokens([(request.args, *self._encode_pair(*request.args)) for request in requests])
 
     def loglikelihood_rolling(self, requests: Any, disable_tqdm: bool = True) -> Any:
         return super().loglikelihood_rolling(requests, disable_tqdm)
+
+    def tok_batch_encode(
+        self, strings: list[str], padding_side: str = "left", left_truncate_len: int | None = None, **_: Any
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """The padded tokens and the attention mask of prompts that the model is to continue."""
+        prompts = [self._encode_context(string) for string in strings]
+        if left_truncate_len:
+            prompts = [prompt[-left_truncate_len:] for prompt in prompts]
+        batch = self.tokenizer.pad(
+            {"input_ids": prompts}, padding_side=padding_side, return_attention_mask=True, return_tensors="pt"
+        )
+        return batch["input_ids"], batch["attention_mask"]
+
+    def _encode_context(self, context: str) -> list[int]:
+        return (self.start_tokens + self.tok_encode(context)) or self.empty_context
+
+    def _encode_pair(self, context: str, continuation: str) -> tuple[list[int], list[int]]:
+        """Encode the two as one text, and split it as lm-eval does: white space at the border goes to the answer."""
+        question = context.rstrip()
+        answer_tokens = self.tok_encode(context + continuation)[len(self.tok_encode(question)) :]
+        return self._encode_context(question), answer_tokens
 
     def _loglikelihood_tokens(self, requests: Any, *_: Any, **__: Any) -> list[Score]:
         """Score tokenised requests. HFLM calls this for answers and for whole passages."""
@@ -75,6 +113,9 @@ class SharedPrefixLM(HFLM):
         """Cut up an answer that is longer than the model's context, which HFLM would refuse."""
         if not answer:
             raise EvalError(f"An answer has no token of its own: {texts!r:.200}")
+        if context == [self.prefix_token_id]:
+            # HFLM starts each passage with this token, which need not be how the tokenizer starts a sequence.
+            context = self.empty_context
         if len(answer) <= self.max_length:
             return [Window(texts, context, answer)]
         # The other half of the model's context is left for what comes before the window.
@@ -164,6 +205,7 @@ def load_model(checkpoint: str, revision: str, device: str, batch_size: int) -> 
     # lm-eval warns for every prompt that is cut to the model's context, which small models see by the hundred.
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     try:
-        return SharedPrefixLM(checkpoint, revision=revision, device=device, dtype="float32", batch_size=batch_size)
-    except Exception as error:  # Each file format has its own error types.
+        model = load_causal_model(checkpoint, revision, device)
+        return SharedPrefixLM(model, backend="causal", revision=revision, batch_size=batch_size)
+    except Exception as error:  # Our checks give a cause, and each file format has its own error types.
         raise EvalError(f"Cannot load the model {checkpoint}: {error}") from error

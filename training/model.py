@@ -43,20 +43,48 @@ def build_model(config: ModelConfig, end_of_text: int, seed: int) -> LlamaForCau
 
 
 def load_model(checkpoint: str, revision: str) -> LlamaForCausalLM:
-    """A trained Llama in fp32, from a folder or from the hub."""
-    loaded: Any = LlamaForCausalLM.from_pretrained(
-        checkpoint,
-        revision=revision,
-        dtype=torch.float32,
-        attn_implementation="sdpa",
-        attention_dropout=0.0,
-        output_loading_info=True,
-    )
+    """A trained Llama in fp32, from a folder or from the hub, with every weight from its files."""
+    try:
+        loaded: Any = LlamaForCausalLM.from_pretrained(
+            checkpoint,
+            revision=revision,
+            dtype=torch.float32,
+            attn_implementation="sdpa",
+            attention_dropout=0.0,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+        )
+    except Exception as error:  # Each file format has its own error types.
+        raise TrainingError(f"Cannot load {checkpoint}: {error}") from error
     llama, loading_info = loaded
-    # transformers only warns, and leaves such weights random.
-    if loading_info["missing_keys"]:
-        raise TrainingError(f"{checkpoint} lacks weights, such as {min(loading_info['missing_keys'])}.")
+    _check_loading(checkpoint, loading_info)
+    if not getattr(llama.config, "is_causal", True):
+        raise TrainingError(f"{checkpoint} is not a causal language model: its config.json sets is_causal to false.")
+    # transformers unties the two where the files hold different values, and the exports' config must say so.
+    llama.config.tie_word_embeddings = llama.lm_head.weight is llama.model.embed_tokens.weight
     return llama
+
+
+def _check_loading(checkpoint: str, loading_info: dict[str, Any]) -> None:
+    """Refuse what transformers only warns of: weights that it has left random, or dropped."""
+    unused = loading_info["unexpected_keys"]
+    if loading_info["missing_keys"]:
+        message = f"{checkpoint} lacks weights, such as {min(loading_info['missing_keys'])}."
+        if unused:
+            message += (
+                f" It has other names, such as {min(unused)}. If it was saved through torch.compile or"
+                " DistributedDataParallel, remove '_orig_mod.' and 'module.' from them."
+            )
+        raise TrainingError(message)
+    if loading_info["mismatched_keys"]:
+        name, in_file, in_config = min(loading_info["mismatched_keys"])
+        raise TrainingError(
+            f"{checkpoint}: {name} has the shape {list(in_file)}, and config.json gives it {list(in_config)}."
+        )
+    # Other names are another task's head, which takes no part in predicting tokens.
+    dropped = [name for name in unused if name.startswith(("model.", "layers.", "lm_head."))]
+    if dropped:
+        raise TrainingError(f"{checkpoint}: config.json has no place for some of its weights, such as {min(dropped)}.")
 
 
 class NextTokenLoss(torch.nn.Module):
