@@ -5,7 +5,6 @@ All hold the same documents in the same order, so row 7 of each is about the sam
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -17,18 +16,42 @@ import xxhash
 T = TypeVar("T")
 
 BATCH_ROWS = 512
+# Work on a batch, such as tokenising it, may take fifty times its size.
+BATCH_BYTES = 4 * 2**20
+BYTES_PER_NUMBER = 8
 DOCUMENTS = pa.schema({name: pa.string() for name in ("id", "url", "dump", "date", "text", "sample_key")})
 
 
-def batched(items: Iterable[T], size: int = BATCH_ROWS) -> Iterator[list[T]]:
-    """The items in lists of `size`. The last may be shorter."""
-    iterator = iter(items)
-    while batch := list(islice(iterator, size)):
+def batched(items: Iterable[T], size: int = BATCH_ROWS, max_bytes: float = BATCH_BYTES) -> Iterator[list[T]]:
+    """Texts or rows in lists of `size`. A list ends early, with the item that brings it to `max_bytes`."""
+    batch: list[T] = []
+    batch_bytes = 0
+    for item in items:
+        batch.append(item)
+        batch_bytes += _count_bytes(item)
+        if len(batch) == size or batch_bytes >= max_bytes:
+            yield batch
+            batch = []
+            batch_bytes = 0
+    if batch:
         yield batch
 
 
+def _count_bytes(value: Any) -> int:
+    """About how much room a value or a row takes in a table. Text counts as UTF-8."""
+    if isinstance(value, str):
+        return len(value) if value.isascii() else len(value.encode(errors="surrogatepass"))
+    if isinstance(value, bytes):
+        return len(value)
+    if isinstance(value, dict):
+        return sum(map(_count_bytes, value.values()))
+    if isinstance(value, list | tuple):
+        return sum(map(_count_bytes, value))
+    return value.nbytes if isinstance(value, np.ndarray) else BYTES_PER_NUMBER
+
+
 def write_rows(path: Path | BinaryIO, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> int:
-    """Write `rows` a batch at a time and return how many there were."""
+    """Write `rows` with a row group for each batch, and return how many there were."""
     count = 0
     with pq.ParquetWriter(path, schema, compression="zstd") as writer:
         for batch in batched(rows):
@@ -44,8 +67,10 @@ def write_columns(path: Path, **columns: np.ndarray) -> None:
 def iter_column(path: Path, name: str) -> Iterator[Any]:
     """A column's values, read a batch at a time. Use it for texts, which may not fit in memory together."""
     with pq.ParquetFile(path, pre_buffer=False) as file:
-        for batch in file.iter_batches(BATCH_ROWS, columns=[name], use_threads=False):
-            yield from batch[name].to_pylist()
+        # `write_rows` bounds the bytes of a row group, so no batch may span two.
+        for group in range(file.num_row_groups):
+            for batch in file.iter_batches(BATCH_ROWS, row_groups=[group], columns=[name], use_threads=False):
+                yield from batch[name].to_pylist()
 
 
 def read_columns(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:

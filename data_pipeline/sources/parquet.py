@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -9,9 +10,11 @@ import pyarrow.parquet as pq
 from data_pipeline import DataError
 from data_pipeline.sources.records import MAX_RECORD_BYTES, Record, Skipped
 from data_pipeline.sources.rows import METADATA, OPTIONAL_COLUMNS, as_record, describe_missing_text
-from data_pipeline.tables import BATCH_ROWS
+from data_pipeline.tables import BATCH_BYTES
 
 READ_BUFFER_BYTES = 2**20
+# A file does not say how large its rows are, so a batch is few enough to hold even at the size limit.
+ROWS_AT_ONCE = 4
 
 
 def read_parquet(path: Path, text_column: str) -> Iterator[Record | Skipped]:
@@ -19,8 +22,7 @@ def read_parquet(path: Path, text_column: str) -> Iterator[Record | Skipped]:
     try:
         with pq.ParquetFile(path, buffer_size=READ_BUFFER_BYTES, pre_buffer=False) as file:
             columns = _columns_to_read(path, file.schema_arrow.names, text_column)
-            rows = (row for batch in file.iter_batches(BATCH_ROWS, columns=columns) for row in batch.to_pylist())
-            for number, row in enumerate(rows, 1):
+            for number, row in enumerate(_read_rows(file, columns), 1):
                 record = as_record(row, text_column, place=f"row {number}")
                 if isinstance(record, Record) and len(record.content.encode()) > MAX_RECORD_BYTES:
                     yield Skipped("too_large")
@@ -28,6 +30,15 @@ def read_parquet(path: Path, text_column: str) -> Iterator[Record | Skipped]:
                     yield record
     except (OSError, pa.ArrowException, UnicodeError) as error:
         raise DataError(f"{path} is not Parquet, or is cut short or damaged: {error}") from error
+
+
+def _read_rows(file: pq.ParquetFile, columns: list[str]) -> Iterator[dict[str, Any]]:
+    for batch in file.iter_batches(ROWS_AT_ONCE, columns=columns, use_threads=False):
+        if batch.nbytes <= BATCH_BYTES:
+            yield from batch.to_pylist()
+        else:  # Python's strings may take four times the room, so only one row is converted at a time.
+            for index in range(batch.num_rows):
+                yield from batch.slice(index, 1).to_pylist()
 
 
 def _columns_to_read(path: Path, names: list[str], text_column: str) -> list[str]:
