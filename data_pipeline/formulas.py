@@ -7,6 +7,8 @@ r"""Turns a page's formulas into LaTeX between dollar signs, in place, so that a
 
 from typing import Any
 
+from data_pipeline.text_guards import remove_guards
+
 # CSS selectors. Each wrapper shows one formula several times over: as glyphs, as MathML, as a picture.
 WRAPPERS = ".katex, .mwe-math-element, mjx-container"
 MATHJAX_2 = ".MathJax_Preview, span.MathJax, .MathJax_CHTML, .MathJax_SVG"
@@ -50,7 +52,7 @@ def _replace_by_latex(tree: Any, node: Any) -> None:
     source = node if is_source else node.query_selector("math") or node.query_selector("img")
     if not source:
         return
-    latex = " ".join(_latex(source).split())
+    latex = " ".join(remove_guards(_latex(source)).split())
     if not latex:
         return
     is_block = source.getattr("display") == "block" or "mode=display" in source.getattr("type", "")
@@ -74,7 +76,7 @@ def _latex(source: Any) -> str:
 def _from_mathml(node: Any) -> str:
     children = [child for child in node.child_nodes if child.tag and not child.tag.startswith(("#", "annotation"))]
     if not children:
-        text = node.text.strip().translate(ESCAPES)
+        text = remove_guards(node.text).strip().translate(ESCAPES)
         return rf"\text{{{text}}}" if node.tag == "mtext" else text
 
     parts = [_from_mathml(child) for child in children]
