@@ -4,19 +4,20 @@
 {"text": "The second.", "metadata": {"url": "https://b.example"}}
 """
 
-import io
+import codecs
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import pyarrow as pa
 from pydantic_core import from_json
 
 from data_pipeline import DataError
+from data_pipeline.sources.compression import DAMAGE_ERRORS, decompressed
 from data_pipeline.sources.records import MAX_RECORD_BYTES, Record, Skipped
 from data_pipeline.sources.rows import as_record
 
-CODECS = {".gz": "gzip", ".zst": "zstd", ".bz2": "bz2"}
+STARTS_AS_ARRAY = re.compile(rb'\s*\[\s*(?:[{"\]]|\Z)')
 
 
 def read_jsonl(path: Path, text_column: str) -> Iterator[Record | Skipped]:
@@ -32,13 +33,14 @@ def read_jsonl(path: Path, text_column: str) -> Iterator[Record | Skipped]:
             if _is_cut_short(line, record):
                 raise OSError(f"it ends inside line {number}")
             yield record
-    except OSError as error:
+    except DAMAGE_ERRORS as error:
         raise DataError(f"{path} is cut short or damaged: {error}") from error
 
 
 def _read_lines(path: Path) -> Iterator[bytes | None]:
     """The file's lines, decompressed. None stands for a line over the size limit, which is never held whole."""
-    with io.BufferedReader(pa.input_stream(path, CODECS.get(path.suffix.lower()))) as stream:
+    with path.open("rb") as stored, decompressed(stored, path.suffix) as stream:
+        _refuse_other_formats(path, start=stream.peek())
         pieces = iter(partial(stream.readline, MAX_RECORD_BYTES + 1), b"")
         for piece in pieces:
             if len(piece) <= MAX_RECORD_BYTES:
@@ -47,6 +49,17 @@ def _read_lines(path: Path) -> Iterator[bytes | None]:
             while not piece.endswith(b"\n"):
                 piece = next(pieces, b"\n")
             yield None
+
+
+def _refuse_other_formats(path: Path, start: bytes) -> None:
+    """Name what a file holds in place of JSON Lines. Line by line, it would seem damaged or be read in part."""
+    if STARTS_AS_ARRAY.match(start.removeprefix(codecs.BOM_UTF8)):
+        raise DataError(
+            f"{path} holds a JSON array, but source=jsonl reads JSON Lines: one object a line. "
+            "`jq -c '.[]'` converts it."
+        )
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise DataError(f"{path} is saved as UTF-16, but JSON Lines is UTF-8. Save it as UTF-8.")
 
 
 def _is_cut_short(line: bytes, record: Record | Skipped) -> bool:

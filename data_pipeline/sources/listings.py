@@ -44,6 +44,11 @@ def list_data_set(path: str, name: str | None, split: str, revision: str | None)
         builder = datasets.load_dataset_builder(path, name, revision=revision)
     except Exception as error:  # The hub's clients have no common error type.
         raise DataError(f"Cannot open the data set {path}: {error}") from error
+    if builder.name == "arrow":
+        raise DataError(
+            f"The data set {path} is stored as arrow, as save_to_disk writes it. Only Parquet and JSON Lines are read: "
+            "convert it with a data set's to_parquet method."
+        )
     if builder.name not in HUB_FORMATS:
         raise DataError(f"The data set {path} is stored as {builder.name}. Only Parquet and JSON Lines are read.")
     splits = {str(key): files for key, files in builder.config.data_files.items()}

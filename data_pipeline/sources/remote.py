@@ -1,20 +1,22 @@
 """Files behind a URL: HTTP through requests, and every other protocol through fsspec."""
 
 import errno
+import glob
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from http import HTTPStatus
-from pathlib import Path
-from typing import Any, BinaryIO
+from pathlib import Path, PurePosixPath
+from typing import Any, BinaryIO, NamedTuple
 
 import fsspec
 import requests
 from requests.adapters import HTTPAdapter, Retry
 
 from data_pipeline import DataError
-from data_pipeline.sources.files import FILE_NAMES, has_name_of
+from data_pipeline.sources.files import FILE_NAMES, is_empty, reason_in_folder, reason_in_match
+from data_pipeline.sources.left_out import EMPTY, REMOTE_LINK, LeftOut, Reason, describe, is_companion
 
 # The waits double up to two minutes, and a Retry-After header overrides them.
 BACK_OFF = Retry(total=10, connect=3, status_forcelist=(429, 500, 502, 503, 504), backoff_factor=1, backoff_jitter=1)
@@ -25,27 +27,62 @@ BLOCK_BYTES = 2**24
 VERSION_FIELDS = ("size", "content-length", "etag", "md5hash", "blob_id", "mtime", "lastmodified", "last-modified")
 
 
+class RemoteFiles(NamedTuple):
+    # Each file's URL -> what is known of its version, such as {"size": "120", "etag": "..."}.
+    files: dict[str, dict[str, str]]
+    # A sentence for each reason that something was left out.
+    notes: list[str]
+
+
 def find_remote_files(url: str, source_format: str) -> dict[str, dict[str, str]]:
-    """The files that `url` names: one file, a folder's files of that format, or a glob's matches.
+    """The files of `list_remote_files`, for callers that show no notes."""
+    return list_remote_files(url, source_format).files
 
-    Each file's URL maps to what is known of its version, such as {"size": "120", "etag": "..."}.
-    """
+
+def list_remote_files(url: str, source_format: str) -> RemoteFiles:
+    """The files that `url` names: one file, a folder's files of that format, or a glob's matches."""
+    files = {}
+    left_out = []
     with _refusals_as_data_errors(url):
-        details = {url: dict(_request("HEAD", url).headers)} if _is_http(url) else _list_files(url, source_format)
-    if not details:
-        raise DataError(f"source.path matches no {source_format} file ({FILE_NAMES[source_format].description}): {url}")
-    return {file: _version(fields) for file, fields in details.items()}
+        if _is_http(url):
+            return RemoteFiles({url: _version(dict(_request("HEAD", url).headers))}, notes=[])
+        for file, fields, reason in _search(url, source_format):
+            if reason:
+                left_out.append(LeftOut(file, reason))
+            else:
+                files[file] = _version(fields)
+    notes = describe(left_out)
+    if not files:
+        problem = f"source.path matches no {source_format} file ({FILE_NAMES[source_format].description}): {url}"
+        raise DataError("\n".join([problem, *notes]))
+    return RemoteFiles(files, notes)
 
 
-def _list_files(url: str, source_format: str) -> dict[str, dict[str, Any]]:
-    """Each file's URL, with fsspec's details of it."""
+def _search(url: str, source_format: str) -> Iterator[tuple[str, dict[str, Any], Reason | None]]:
+    """Each file's URL, fsspec's details of it, and the reason, if any, to leave it out."""
     file_system, path = _file_system(url)
-    if file_system.isdir(path):
-        listing = file_system.find(path, detail=True)
-        listing = {name: fields for name, fields in listing.items() if has_name_of(source_format, name)}
-    else:
-        listing = file_system.glob(path, detail=True)
-    return {file_system.unstrip_protocol(name): fields for name, fields in listing.items() if fields["type"] == "file"}
+    is_folder = file_system.isdir(path)
+    listing = file_system.find(path, detail=True) if is_folder else file_system.glob(path, detail=True)
+    wanted_parts = PurePosixPath(path.strip("/")).parts
+    for name, fields in listing.items():
+        if fields["type"] == "link":
+            yield file_system.unstrip_protocol(name), fields, REMOTE_LINK
+        # An object whose name ends in a slash stands for a folder.
+        if fields["type"] != "file" or name.endswith("/"):
+            continue
+        parts = PurePosixPath(name.strip("/")).parts
+        reason = None
+        if is_folder or glob.has_magic(path):
+            if is_companion(parts):
+                continue
+            if is_folder:
+                reason = reason_in_folder(parts[len(wanted_parts) :], source_format)
+            else:
+                reason = reason_in_match(parts, wanted_parts)
+            read = partial(file_system.cat_file, name)
+            if not reason and fields["size"] is not None and is_empty(source_format, name, fields["size"], read):
+                reason = EMPTY
+        yield file_system.unstrip_protocol(name), fields, reason
 
 
 def _version(fields: dict[str, Any]) -> dict[str, str]:

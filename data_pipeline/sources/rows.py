@@ -1,10 +1,12 @@
 """From the rows of a JSONL or Parquet file to records."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 import xxhash
+from pydantic_core import from_json
 
 from data_pipeline.sources.records import Record, Skipped
 
@@ -19,7 +21,7 @@ def as_record(row: dict[str, Any], text_column: str, place: str) -> Record | Ski
     text = columns.get(text_column.lower())
     if not isinstance(text, str):
         return Skipped("bad_record", f"{place}: {describe_missing_text(text_column, list(row))}")
-    id_, url, dump, date = (str(columns.get(name, "")) or None for name in OPTIONAL_COLUMNS)
+    id_, url, dump, date = (_as_text(columns.get(name)) for name in OPTIONAL_COLUMNS)
     if id_ is None:
         id_ = xxhash.xxh3_128_hexdigest(f"{url} {dump} {date} {text}")
     # Ids such as row numbers repeat across files, and those rows must be sampled independently.
@@ -28,9 +30,36 @@ def as_record(row: dict[str, Any], text_column: str, place: str) -> Record | Ski
 
 
 def _flatten(row: dict[str, Any]) -> dict[str, Any]:
-    """The values of the row and of its metadata, by lower-case name. The row's win, and nulls are left out."""
-    metadata = row[METADATA] if isinstance(row.get(METADATA), dict) else {}
-    return {name.strip().lower(): value for name, value in (*metadata.items(), *row.items()) if value is not None}
+    """The values of the row and of its metadata, by lower-case name. The row's win, unless missing or empty."""
+    columns = _by_lower_case_name(row)
+    for name, value in _by_lower_case_name(_as_mapping(columns.get(METADATA))).items():
+        if columns.get(name, "") == "":
+            columns[name] = value
+    return columns
+
+
+def _by_lower_case_name(values: dict[Any, Any]) -> dict[str, Any]:
+    return {str(name).strip().lower(): value for name, value in values.items() if not _is_missing(value)}
+
+
+def _is_missing(value: Any) -> bool:
+    # pandas writes a missing value as NaN.
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def _as_mapping(metadata: Any) -> dict[Any, Any]:
+    """Metadata may be an object, JSON text, or a Parquet map, which arrives as pairs. Anything else holds no column."""
+    try:
+        return dict(from_json(metadata) if isinstance(metadata, str | bytes) else metadata or {})
+    except (TypeError, ValueError):
+        return {}
+
+
+def _as_text(value: Any) -> str | None:
+    if value is None:
+        return None
+    # Parquet files from Hive and Impala hold strings as bytes.
+    return (value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)) or None
 
 
 def describe_missing_text(text_column: str, columns: list[str]) -> str:

@@ -1,4 +1,7 @@
+import bz2
 import gzip
+import json
+import lzma
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -6,10 +9,13 @@ import pytest
 
 from data_pipeline import DataError
 from data_pipeline.extract import Extraction, extract_file
-from data_pipeline.sources.files import find_files
+from data_pipeline.sources.compression import DECOMPRESSORS
+from data_pipeline.sources.files import check_whole
+from data_pipeline.sources.parquet import read_parquet
 from data_pipeline.sources.records import MAX_RECORD_BYTES
 
 CLEAN = '{"id": "a", "url": "https://a.example", "text": "Één"}\n{"id": "b", "text": "Two\u2028lines"}\n'
+METADATA = {"url": "https://a.example", "dump": "CC-MAIN-2019-18"}
 
 
 def extract(tmp_path, content, name="rows.jsonl", **settings):
@@ -32,6 +38,10 @@ def extract(tmp_path, content, name="rows.jsonl", **settings):
         (gzip.compress(CLEAN.encode(), mtime=0), "rows.jsonl.gz"),
         (gzip.compress(CLEAN.encode()[:9]) + gzip.compress(CLEAN.encode()[9:]), "ROWS.JSONL.GZ"),
         (pa.compress(CLEAN.encode(), "zstd", asbytes=True), "rows.jsonl.zst"),
+        (lzma.compress(CLEAN.encode()), "rows.jsonl.xz"),
+        (bz2.compress(CLEAN.encode()), "rows.jsonl.bz2"),
+        (pa.compress(CLEAN.encode(), "lz4", asbytes=True), "rows.jsonl.lz4"),
+        (CLEAN.replace('"b",', '"b", "url": NaN,').encode(), "rows.jsonl"),
     ],
 )
 def test_rows_read_alike_however_they_were_saved(tmp_path, content, name):
@@ -95,20 +105,73 @@ def test_a_cut_or_empty_file_is_refused(tmp_path):
     with pytest.raises(DataError, match="ends inside line 2"):
         extract(tmp_path, CLEAN.encode()[:-5])
     with pytest.raises(DataError, match="every record is too large"):
-        extract(tmp_path, b"[" + b" " * MAX_RECORD_BYTES + b"]", "array.json")
+        extract(tmp_path, b"{" + b" " * MAX_RECORD_BYTES + b"}")
     with pytest.raises(DataError, match="no records"):
         extract(tmp_path, b"\n")
 
 
-def test_a_path_is_a_file_a_folder_or_a_glob(tmp_path):
-    folder = tmp_path / "crawl [2024]"
-    (folder / "deep").mkdir(parents=True)
-    (folder / "store").mkdir()
-    wanted = [folder / "a.jsonl", folder / "deep" / "b.jsonl.gz"]
-    for path in (*wanted, folder / "notes.txt", folder / "._a.jsonl", folder / "store" / "results.jsonl"):
-        path.touch()
-    assert find_files(str(folder), "jsonl", folder / "store") == wanted
-    assert find_files(str(wanted[0]), "jsonl", folder / "store") == wanted[:1]
-    assert find_files(f"{tmp_path}/**/*.gz", "jsonl", folder / "store") == wanted[1:]
-    with pytest.raises(DataError, match="holds no warc file"):
-        find_files(str(folder), "warc", folder / "store")
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"metadata": json.dumps(METADATA)},
+        {"Metadata": METADATA},
+        {"metadata": METADATA, "url": float("nan"), "dump": ""},
+        {"metadata": "not JSON", **METADATA},
+        {"metadata": "[1, 2]", **METADATA},
+        {"metadata": {"url": "https://loses.example"}, **METADATA},
+    ],
+)
+def test_the_url_and_the_snapshot_are_found_wherever_a_row_holds_them(tmp_path, columns):
+    table, _ = extract(tmp_path, json.dumps({"text": "one", **columns}).encode())
+    assert (table["url"], table["dump"]) == ([METADATA["url"]], [METADATA["dump"]])
+
+
+@pytest.mark.parametrize(
+    "columns",
+    [
+        {"metadata": [json.dumps(METADATA)]},
+        {"metadata": pa.array([METADATA], pa.map_(pa.string(), pa.string()))},
+        {"url": [METADATA["url"].encode()], "dump": [METADATA["dump"].encode()]},
+    ],
+)
+def test_parquet_may_hold_them_as_json_text_a_map_or_bytes(tmp_path, columns):
+    pq.write_table(pa.table({"text": ["one"], **columns}), tmp_path / "rows.parquet")
+    (record,) = read_parquet(tmp_path / "rows.parquet", "text")
+    assert (record.url, record.dump) == (METADATA["url"], METADATA["dump"])
+
+
+def test_nan_is_a_missing_value_in_every_column(tmp_path):
+    with_nan = extract(tmp_path, b'{"text": "one", "id": NaN, "url": NaN, "dump": NaN, "date": NaN}')
+    assert with_nan == extract(tmp_path, b'{"text": "one"}')
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b'[{"text": "one"}, {"text": "two"}]', "holds a JSON array"),
+        (b'\xef\xbb\xbf[\r\n{"text": "one"},\r\n{"text": "two"}\r\n]', "holds a JSON array"),
+        (b"[" + b" " * MAX_RECORD_BYTES + b"]", "holds a JSON array"),
+        (CLEAN.encode("utf-16"), "is saved as UTF-16"),
+    ],
+    ids=["one line", "a line an object", "too large", "UTF-16"],
+)
+def test_a_file_that_is_not_json_lines_is_refused_with_what_it_is(tmp_path, content, cause):
+    with pytest.raises(DataError, match=f"rows.json {cause}"):
+        extract(tmp_path, content, "rows.json")
+
+
+@pytest.mark.parametrize("suffix", DECOMPRESSORS)
+def test_every_compression_reads_whole_and_is_refused_when_cut(tmp_path, suffix):
+    codec = {".gz": "gzip", ".zst": "zstd", ".br": "brotli"}.get(suffix, suffix[1:])
+    path = tmp_path / f"rows.jsonl{suffix}"
+    if codec in ("xz", "lzma"):
+        path.write_bytes(lzma.compress(CLEAN.encode(), lzma.FORMAT_XZ if codec == "xz" else lzma.FORMAT_ALONE))
+    else:
+        with pa.CompressedOutputStream(path, codec) as stream:
+            stream.write(CLEAN.encode())
+    check_whole(path)
+    assert extract(tmp_path, path.read_bytes(), path.name)[0]["id"] == ["a", "b"]
+    with pytest.raises(DataError, match="cut short"):
+        extract(tmp_path, path.read_bytes()[:-3], path.name)
+    with pytest.raises(DataError, match="cut short"):
+        check_whole(path)
