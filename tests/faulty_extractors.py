@@ -15,6 +15,10 @@ def faulty(page):
         re.fullmatch(r"(a+)+", "a" * 60 + "b")
     if page == "sleep":
         time.sleep(600)
+    if page == "swell":
+        hoard = b"x" * 64 * 2**20
+        time.sleep(600)
+        return hoard
     if page == "crash":
         os.kill(os.getpid(), signal.SIGKILL)
     return page

@@ -1,4 +1,6 @@
 import gzip
+import lzma
+import re
 
 import pytest
 from faulty_extractors import faulty, never_starts, slow_to_start
@@ -7,6 +9,7 @@ from data_pipeline import DataError
 from data_pipeline.extract import Extraction, extract_file
 from data_pipeline.extractors import EXTRACTORS, Extractor, resiliparse_text, trafilatura_text, whole_page_text
 from data_pipeline.pages import MAX_HTML_DEPTH, PageReader, Screen
+from data_pipeline.sandbox import PageFailed, call_in_sandbox
 from data_pipeline.sources.records import MAX_RECORD_BYTES, Skipped
 from data_pipeline.sources.warc import read_warc, read_wet
 from data_pipeline.tables import read_column
@@ -54,11 +57,80 @@ def read(tmp_path, content, name="crawl.warc"):
             "c\r\n<p>café</p>\r\n0\r\n\r\n".encode(),
             "Content-Type: TEXT/HTML; charset=utf-8\r\nTransfer-Encoding: chunked",
         ),
+        (gzip.compress("<p>café</p>".encode(), mtime=0), "Content-Type: text/html\r\nContent-Encoding: x-gzip"),
+        (gzip.compress("<p>café</p>".encode(), mtime=0), "content-encoding: X-GZIP\r\nContent-Type: text/html"),
     ],
 )
 def test_a_body_is_decoded_even_under_wrong_headers(tmp_path, body, headers):
     (record,) = read(tmp_path, response(body, headers))
     assert (record.id, record.url, record.content) == ("<urn:0>", "https://site.example/0", "<p>café</p>")
+
+
+RUSSIAN = "<p>Привет, мир. Сегодня в городе открылась новая библиотека.</p>"
+
+
+@pytest.mark.parametrize(
+    ("html", "codec", "content_type"),
+    [
+        (RUSSIAN, "cp1251", 'text/html; charset="windows-1251"'),
+        (RUSSIAN, "cp1251", "text/html"),
+        (f'<meta charset="koi8-r">{RUSSIAN}', "koi8-r", "text/html; charset=unknown"),
+        (RUSSIAN, "utf-16", "text/html; charset=iso-8859-1"),
+        (RUSSIAN, "utf-8", "text/html; charset=windows-1251"),
+        (RUSSIAN, "utf-8-sig", "text/html"),
+        ("<p>①日本語のページ</p>", "cp932", "text/html; charset=Shift_JIS"),
+        ("<p>日本語のページ</p>", "iso2022_jp", "text/html; charset=ISO-2022-JP"),
+        ("<p>朱镕基</p>", "gbk", "text/html; charset=gb2312"),
+        ("<p>“5 €”</p>", "cp1252", "text/html; charset=iso-8859-1"),
+    ],
+)
+def test_a_page_decodes_as_in_a_browser_but_valid_utf8_wins(tmp_path, html, codec, content_type):
+    (record,) = read(tmp_path, response(html.encode(codec), f"Content-Type: {content_type}"))
+    assert record.content == html
+
+
+def test_one_bad_byte_costs_one_character(tmp_path):
+    (page,) = read(tmp_path, response(RUSSIAN.encode() + b"\xff", "Content-Type: text/html; charset=utf-8"))
+    assert page.content == f"{RUSSIAN}\ufffd"
+    conversion = response(RUSSIAN.encode() + b"\xff").replace(b"Type: response", b"Type: conversion")
+    (tmp_path / "crawl.wet").write_bytes(conversion)
+    (text,) = read_wet(tmp_path / "crawl.wet")
+    assert text.content.endswith(f"{RUSSIAN}\ufffd")
+
+
+def with_length_off_by(error, record):
+    return re.sub(rb"(?<=Content-Length: )\d+", lambda length: b"%d" % (int(length[0]) + error), record)
+
+
+def test_a_wrong_content_length_loses_nothing_or_the_file_is_refused(tmp_path):
+    records = [response(PAGE.encode(), number=number) for number in range(3)]
+    harmless = []
+    # With a length that ends where the next record does, the file is a valid one of two records.
+    for error in range(-len(PAGE), len(records[1]) - 4):
+        try:
+            pages = read(tmp_path, with_length_off_by(error, records[0]) + records[1] + records[2])
+        except DataError as refusal:
+            assert "<urn:0> has a wrong Content-Length" in str(refusal)
+            continue
+        assert [page.content.strip() for page in pages] == [PAGE] * 3, error
+        harmless.append(error)
+    assert harmless == list(range(-60, 5))
+
+
+@pytest.mark.parametrize("damaged", range(3))
+@pytest.mark.parametrize("header", [b"WARC/1.0", b"WARC-Type", b"Content-Length"])
+def test_a_record_with_a_damaged_header_is_never_passed_over(tmp_path, damaged, header):
+    records = [response(PAGE.encode(), number=number) for number in range(3)]
+    records[damaged] = records[damaged].replace(header, b"?" * len(header))
+    with pytest.raises(DataError, match="cut short or damaged"):
+        read(tmp_path, b"".join(records))
+
+
+def test_padding_compression_and_a_page_that_quotes_a_record_are_no_damage(tmp_path):
+    quoting = b"<pre>\r\n\r\n" + response(b"<p>Quoted</p>")
+    content = response(quoting) + b"\r\n" * 100 + response(b"<p>Last</p>", number=1) + b"\0" * 512
+    pages = read(tmp_path, lzma.compress(content), "crawl.warc.xz")
+    assert [page.content for page in pages] == [quoting.decode(), "<p>Last</p>"]
 
 
 def test_a_damaged_body_is_counted_and_never_read_as_text(tmp_path):
@@ -137,6 +209,14 @@ def test_a_page_that_breaks_the_extractor_costs_only_itself(extract_with, page, 
     assert "<urn:1>" in counts["problems"][0] and cause in counts["problems"][0]
 
 
+def test_a_page_that_takes_too_much_memory_costs_only_itself(monkeypatch):
+    monkeypatch.setattr("data_pipeline.sandbox.MAX_PAGE_MEMORY_BYTES", 32 * 2**20)
+    with pytest.raises(PageFailed, match="it took over 32 MiB of memory"):
+        call_in_sandbox(faulty, "swell", seconds=20)
+    monkeypatch.undo()
+    assert call_in_sandbox(faulty, "after", seconds=20) == "after"
+
+
 def test_a_slow_start_loses_no_page(extract_with):
     assert extract_with(slow_to_start, b"one", b"two")["documents"] == 2
 
@@ -157,7 +237,7 @@ REAL_FILES = {
     "whirlwind.warc.gz": (1, "Menú principal"),
     "whirlwind.warc.wat.gz": "no response record .found: metadata",
     "whirlwind.warc.wet.gz": (1, "Escopete"),
-    "ccnet-sample.warc.txt": (2, "馬克"),
+    "ccnet-sample.warc.txt": "has a wrong Content-Length",
     "dolma-wget-sample-0001.warc.gz": (15, "Creative Commons"),
     "jwarc-gzip_extra_sl.warc.gz": "no response record .found: warcinfo",
     "warcio-example-bad-non-chunked.warc.gz": (1, "More information..."),
