@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import torch
-from transformers import AutoConfig, AutoModelForCausalLM, PretrainedConfig, PreTrainedModel
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, PretrainedConfig, PreTrainedModel
 from transformers.models.auto.modeling_auto import MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, MODEL_FOR_MASKED_LM_MAPPING_NAMES
 
 from eval import EvalError
@@ -19,11 +19,13 @@ WRAPPERS = {"_orig_mod": "torch.compile", "module": "DistributedDataParallel"}
 ROUNDING = 1e-3
 
 
-def load_causal_model(checkpoint: str, revision: str, device: str) -> PreTrainedModel:
-    """The checkpoint's model in fp32, with every weight from its files."""
+def load_language_model(checkpoint: str, revision: str, device: str) -> PreTrainedModel:
+    """The checkpoint's causal model or encoder-decoder in fp32, with every weight from its files."""
     config = AutoConfig.from_pretrained(checkpoint, revision=revision, trust_remote_code=False)
-    _check_architecture(config)
-    loaded: Any = AutoModelForCausalLM.from_pretrained(
+    if not is_encoder_decoder(config):
+        _check_architecture(config)
+    model_class = AutoModelForSeq2SeqLM if is_encoder_decoder(config) else AutoModelForCausalLM
+    loaded: Any = model_class.from_pretrained(
         checkpoint,
         revision=revision,
         trust_remote_code=False,
@@ -35,7 +37,8 @@ def load_causal_model(checkpoint: str, revision: str, device: str) -> PreTrained
     )
     model, loading_info = loaded
     _check_weights(model, loading_info)
-    _check_sees_no_later_token(model)
+    if not is_encoder_decoder(config):
+        _check_sees_no_later_token(model)
 
     output_layer = model.get_output_embeddings()
     if output_layer is not None and output_layer.weight is not model.get_input_embeddings().weight:
@@ -44,14 +47,16 @@ def load_causal_model(checkpoint: str, revision: str, device: str) -> PreTrained
     return model
 
 
+def is_encoder_decoder(config: PretrainedConfig) -> bool:
+    return bool(getattr(config, "is_encoder_decoder", False))
+
+
 def _not_causal(reason: str) -> EvalError:
     return EvalError(f"it is not a causal language model: {reason}. Only next-token predictions can be scored.")
 
 
 def _check_architecture(config: PretrainedConfig) -> None:
     kind = config.model_type
-    if getattr(config, "is_encoder_decoder", False):
-        raise _not_causal(f"{kind} is an encoder-decoder")
     # BERT's family is causal only with `is_decoder`, which XLM calls `causal`.
     is_decoder = getattr(config, "is_decoder", False) or getattr(config, "causal", False)
     if kind in MODEL_FOR_MASKED_LM_MAPPING_NAMES and not is_decoder:

@@ -10,7 +10,7 @@ from lm_eval.api.registry import register_model
 from lm_eval.models.huggingface import HFLM
 
 from eval import EvalError
-from eval.causal_model import load_causal_model
+from eval.causal_model import is_encoder_decoder, load_language_model
 from eval.prefix_tree import Request, Tree, pack
 from eval.text_encoder import TextEncoder
 
@@ -205,7 +205,10 @@ def load_model(checkpoint: str, revision: str, device: str, batch_size: int) -> 
     # lm-eval warns for every prompt that is cut to the model's context, which small models see by the hundred.
     logging.getLogger("lm_eval").setLevel(logging.ERROR)
     try:
-        model = load_causal_model(checkpoint, revision, device)
+        model = load_language_model(checkpoint, revision, device)
+        if is_encoder_decoder(model.config):
+            # Its encoder reads the question with the tokenizer's own ending, and its decoder predicts the answer.
+            return HFLM(model, backend="seq2seq", revision=revision, batch_size=batch_size, logits_cache=False)
         return SharedPrefixLM(model, backend="causal", revision=revision, batch_size=batch_size)
     except Exception as error:  # Our checks give a cause, and each file format has its own error types.
         raise EvalError(f"Cannot load the model {checkpoint}: {error}") from error

@@ -54,11 +54,6 @@ class LocalFiles(NamedTuple):
     notes: list[str]
 
 
-def find_files(path: str, source_format: str, store: Path) -> list[Path]:
-    """The files of `list_files`, for callers that show no notes."""
-    return list_files(path, source_format, store).files
-
-
 def list_files(path: str, source_format: str, store: Path) -> LocalFiles:
     """The files that `path` names: one file, a folder's files of that format at any depth, or a glob's matches.
 

@@ -34,11 +34,6 @@ class RemoteFiles(NamedTuple):
     notes: list[str]
 
 
-def find_remote_files(url: str, source_format: str) -> dict[str, dict[str, str]]:
-    """The files of `list_remote_files`, for callers that show no notes."""
-    return list_remote_files(url, source_format).files
-
-
 def list_remote_files(url: str, source_format: str) -> RemoteFiles:
     """The files that `url` names: one file, a folder's files of that format, or a glob's matches."""
     files = {}

@@ -1,11 +1,12 @@
 """The input files that a source names."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from data_pipeline.sources.files import find_files
+from data_pipeline.sources.files import list_files
 from data_pipeline.sources.listings import list_data_set, list_snapshot, sample_files
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.inputs.digests import file_digests
@@ -32,6 +33,8 @@ class Inputs(NamedTuple):
     files: list[InputFile]
     # Known only where we drew the sample ourselves.
     share_sampled: float | None = None
+    # A sentence for each kind of file that the path names, and that is not read.
+    left_out: Sequence[str] = ()
 
 
 def find_inputs(source: SourceConfig, store: Path) -> Inputs:
@@ -41,8 +44,9 @@ def find_inputs(source: SourceConfig, store: Path) -> Inputs:
     if source.format == "hub":
         return _from_hub(path, source, store)
     if "://" not in path:
-        return Inputs(source.format, _local(find_files(path, source.format, store), store))
-    return Inputs(source.format, _remote(path, source.format, store))
+        paths, left_out = list_files(path, source.format, store)
+        return Inputs(source.format, _local(paths, store), left_out=left_out)
+    return _remote(path, source.format, store)
 
 
 def _local(paths: list[Path], store: Path) -> list[InputFile]:
@@ -52,22 +56,25 @@ def _local(paths: list[Path], store: Path) -> list[InputFile]:
     ]
 
 
-def _remote(url: str, source_format: str, store: Path) -> list[InputFile]:
+def _remote(url: str, source_format: str, store: Path) -> Inputs:
     """The files at a URL, each known by its size, date or ETag. Offline, they are those last seen."""
     last_seen = store / ".listings" / f"{key_of([url, source_format])}.json"
+    notes_file = last_seen.with_suffix(".txt")
     if is_offline() and last_seen.exists():
         versions = json.loads(last_seen.read_bytes())
+        left_out = notes_file.read_text("utf-8").splitlines() if notes_file.exists() else []
     else:
         require_network(f"the list of files at {url}")
-        from data_pipeline.sources.remote import find_remote_files
+        from data_pipeline.sources.remote import list_remote_files
 
-        versions = find_remote_files(url, source_format)
+        versions, left_out = list_remote_files(url, source_format)
+        write_whole(notes_file, "\n".join(left_out).encode(errors="replace"))
         write_whole(last_seen, json.dumps(versions).encode())
     files = []
     for location, version in versions.items():
         size = int(version.get("size") or version.get("content-length") or 0)
         files.append(InputFile(identity=key_of([location, version]), location=location, size=size or None))
-    return files
+    return Inputs(source_format, files, left_out=left_out)
 
 
 def _from_common_crawl(root: str, source: SourceConfig, store: Path) -> Inputs:

@@ -1,5 +1,6 @@
 """The tasks that turn a source into shards of documents, one for each input file."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -27,6 +28,8 @@ class Extracts(NamedTuple):
     files: dict[Task, InputFile]
     # What `fetch` does for each task that reads a remote file.
     downloads: dict[Task, Task]
+    # A sentence for each kind of file that the source's path names, and that is not read.
+    left_out: Sequence[str] = ()
 
 
 def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> Extracts:
@@ -34,7 +37,7 @@ def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> Extracts
         return _sample_extracts(source, extractor)
     inputs = find_inputs(source, store)
     extraction = _extraction(source, inputs.format, extractor)
-    extracts = Extracts(tasks=[], share_sampled=inputs.share_sampled, files={}, downloads={})
+    extracts = Extracts(tasks=[], share_sampled=inputs.share_sampled, files={}, downloads={}, left_out=inputs.left_out)
     for file in sorted(inputs.files, key=lambda file: (file.identity, snapshot_in(str(file.location)) or "")):
         label = _label(file.name, extraction)
         settings = {
@@ -89,7 +92,8 @@ def _libraries(extraction: Extraction) -> dict[str, str]:
     """The versions of the libraries that decide the extracted text."""
     names = ["fastwarc", "resiliparse"] if extraction.format in ("warc", "wet") else []
     if extraction.extractor:
-        names += EXTRACTORS[extraction.extractor].libraries
+        # The first two decide how a page's bytes become text.
+        names += ["w3lib", "frostwork", *EXTRACTORS[extraction.extractor].libraries]
     return library_versions(*names)
 
 

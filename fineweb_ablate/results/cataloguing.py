@@ -179,6 +179,7 @@ def recipe_entries(variant: VariantGraph, recipe: Recipe) -> RecipeEntries:
         supply=variant.supply.name,
         decontaminations={step.name: index.name for step, index in variant.decontaminations.items()},
         share_sampled=variant.share_sampled,
+        files_left_out=list(variant.files_left_out),
         documents_key=key_of(kept),
         **recipe_fields(recipe),
     )

@@ -12,7 +12,7 @@ from typing import Any
 
 from data_pipeline import DataError
 from data_pipeline.operations import OPERATIONS
-from data_pipeline.sources.files import FILE_NAMES, find_files
+from data_pipeline.sources.files import FILE_NAMES, list_files
 from eval.benchmarks import STOCK_PREFIX
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.source import SourceConfig
@@ -144,7 +144,7 @@ def _changed_libraries(origins: Origins) -> Iterator[str]:
 
 def _files_at(path: str, source_format: str | None, folder: Path, store: Path) -> list[Path]:
     located = folder / Path(path).expanduser()
-    return find_files(str(located), source_format, store) if source_format else [located]
+    return list_files(str(located), source_format, store).files if source_format else [located]
 
 
 def _files_read(task: Task) -> Iterator[Path]:

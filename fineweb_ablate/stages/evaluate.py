@@ -52,4 +52,5 @@ def score_run(out: Output, run: Path, step: int, **context: Any) -> Counts:
 
 
 EVAL_RUN = Stage("eval", version=1, function=score_run, uses_accelerator=True)
-EVAL_MODEL = replace(EVAL_RUN, function=score_model)
+# Its own version, since only a foreign model can have weights that do not load, or a tokenizer that adds tokens.
+EVAL_MODEL = replace(EVAL_RUN, version=2, function=score_model)

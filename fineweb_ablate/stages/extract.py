@@ -42,7 +42,7 @@ def extract_remote(
 
 EXTRACT = Stage(
     "extract",
-    version=1,
+    version=2,
     function=extract,
     cost_per_page=Cost(seconds=0.36e-3, bytes=3587),
     cost_by_method={

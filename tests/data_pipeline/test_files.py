@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from data_pipeline import DataError
-from data_pipeline.sources.files import find_files, list_files
+from data_pipeline.sources.files import list_files
 from data_pipeline.sources.listings import list_data_set
 from data_pipeline.sources.remote import list_remote_files
 
@@ -44,11 +44,11 @@ def test_a_path_is_a_file_a_folder_or_a_glob(tmp_path):
     folder = tmp_path / "crawl [2024]"
     write(folder, "a.jsonl", "deep/b.jsonl.gz", "notes.txt", "._a.jsonl", "store/results.jsonl")
     wanted = [folder / "a.jsonl", folder / "deep" / "b.jsonl.gz"]
-    assert find_files(str(folder), "jsonl", folder / "store") == wanted
-    assert find_files(str(wanted[0]), "jsonl", folder / "store") == wanted[:1]
-    assert find_files(f"{tmp_path}/**/*.gz", "jsonl", folder / "store") == wanted[1:]
+    assert list_files(str(folder), "jsonl", folder / "store").files == wanted
+    assert list_files(str(wanted[0]), "jsonl", folder / "store").files == wanted[:1]
+    assert list_files(f"{tmp_path}/**/*.gz", "jsonl", folder / "store").files == wanted[1:]
     with pytest.raises(DataError, match="holds no warc file"):
-        find_files(str(folder), "warc", folder / "store")
+        list_files(str(folder), "warc", folder / "store")
 
 
 def test_every_compression_is_found_and_other_files_are_named(find):
@@ -142,4 +142,4 @@ def test_links_that_loop_or_lead_nowhere_are_named(tmp_path):
     )
     (crawl / "b.jsonl").symlink_to("purged")
     with pytest.raises(DataError, match=r"b\.jsonl is a link to a file that does not exist"):
-        find_files(str(crawl), "jsonl", tmp_path / "store")
+        list_files(str(crawl), "jsonl", tmp_path / "store")

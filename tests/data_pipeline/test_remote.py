@@ -4,7 +4,7 @@ import pytest
 
 from data_pipeline import DataError
 from data_pipeline.sources.listings import sample_files
-from data_pipeline.sources.remote import download, find_remote_files
+from data_pipeline.sources.remote import download, list_remote_files
 
 CONTENT = Random(0).randbytes(2**16)
 
@@ -70,11 +70,11 @@ def test_fsspec_urls_name_a_file_a_folder_or_a_glob():
     for name in ("a.jsonl", "deep/b.jsonl.gz", "notes.txt"):
         fsspec.filesystem("memory").pipe(f"/bucket/{name}", b"{}")
     wanted = ["memory:///bucket/a.jsonl", "memory:///bucket/deep/b.jsonl.gz"]
-    assert list(find_remote_files("memory://bucket", "jsonl")) == wanted
-    assert list(find_remote_files("memory://bucket/a.jsonl", "jsonl")) == wanted[:1]
-    assert list(find_remote_files("memory://bucket/*/*.gz", "jsonl")) == wanted[1:]
+    assert list(list_remote_files("memory://bucket", "jsonl").files) == wanted
+    assert list(list_remote_files("memory://bucket/a.jsonl", "jsonl").files) == wanted[:1]
+    assert list(list_remote_files("memory://bucket/*/*.gz", "jsonl").files) == wanted[1:]
     with pytest.raises(DataError, match="matches no warc file"):
-        find_remote_files("memory://bucket", "warc")
+        list_remote_files("memory://bucket", "warc")
 
 
 def test_a_sample_is_seeded_grows_by_adding_and_is_the_same_for_wet():

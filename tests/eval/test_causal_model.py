@@ -7,7 +7,7 @@ import pytest
 import torch
 from lm_eval.api.instance import Instance
 from safetensors.torch import load_file, save_file
-from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from eval import EvalError
 from eval.scorer import load_model
@@ -143,7 +143,6 @@ def test_an_output_layer_of_its_own_is_used_though_the_config_ties_it(save, smal
         ("bert", AutoModelForCausalLM, {"intermediate_size": 32}, "bert is an encoder,"),
         ("roberta", AutoModel, {"intermediate_size": 32}, "roberta is an encoder,"),
         ("distilbert", AutoModel, {"hidden_dim": 32}, "distilbert is an encoder,"),
-        ("t5", AutoModel, {"d_ff": 32, "num_decoder_layers": 1}, "t5 is an encoder-decoder"),
         ("vit", AutoModel, {"intermediate_size": 32}, "transformers has no causal form of vit"),
         ("xlnet", AutoModelForCausalLM, {"d_model": 16, "n_head": 2, "d_inner": 32}, "its predictions depend on later"),
     ],
@@ -182,3 +181,15 @@ def test_a_tokenizer_with_more_tokens_than_the_model_is_refused(save):
     _, folder = save(vocab_size=260)
     with pytest.raises(EvalError, match="the model has only 260 tokens"):
         load_for_scoring(folder)
+
+
+@pytest.mark.models
+def test_an_encoder_decoder_is_scored_by_its_decoder_as_a_plain_forward_pass_does():
+    name, question, answer = "google/flan-t5-small", "Question: What do cows drink?\nAnswer:", " water"
+    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
+    labels = tokenizer(answer, add_special_tokens=False, return_tensors="pt").input_ids
+    expected = -model(**tokenizer(question, return_tensors="pt"), labels=labels).loss.item() * labels.numel()
+    ((score, _),) = load_model(name, "main", "cpu", 1).loglikelihood(
+        [Instance("loglikelihood", {}, (question, answer), 0)]
+    )
+    assert score == pytest.approx(expected, abs=1e-4)
