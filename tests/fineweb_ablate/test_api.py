@@ -72,7 +72,8 @@ def test_the_funnel_and_the_documents_agree(results):
 
 def test_documents_are_followed_through_a_pool(tmp_path):
     texts = ["one two three", "one", "four five six seven", "one two three", "two"]
-    variants = "baseline: long\nvariants: {long: {steps: [words]}, distinct: {extends: long, pool: true, steps: [exact_dedup]}}"
+    distinct = "{extends: long, pool: true, steps: [exact_dedup]}"
+    variants = f"baseline: long\nvariants:\n  long: {{steps: [words]}}\n  distinct: {distinct}"
     write_files(tmp_path, {"crawl.jsonl": jsonl(texts), "conf/experiment/mine.yaml": variants})
     ablate(
         "data",
