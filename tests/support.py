@@ -5,10 +5,12 @@ import json
 import os
 import subprocess
 import sys
+import threading
 import time
 from pathlib import Path
 
 import pytest
+from in_process import run_command
 
 COMMAND = str(Path(sys.executable).with_name("fineweb-ablate"))
 # The real stages, at a size where a run takes a moment.
@@ -72,8 +74,17 @@ def require(condition, reason):
         (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
 
 
-def ablate(*arguments, cwd, status=0, command=(COMMAND,), env=None):
-    process = subprocess.run([*command, *map(str, arguments)], cwd=cwd, env=env, capture_output=True, text=True)
+def ablate(*arguments, cwd, status=0, command=None, env=None, in_own_process=False):
+    """Run `fineweb-ablate ARGUMENTS`, check its exit status, and return its `stdout` and `stderr`.
+
+    It runs in this process, unless it needs another program or environment, or is called from a thread.
+    """
+    arguments = [str(argument) for argument in arguments]
+    if in_own_process or command or env or threading.current_thread() is not threading.main_thread():
+        program = command or [COMMAND]
+        process = subprocess.run([*program, *arguments], cwd=cwd, env=env, capture_output=True, text=True)
+    else:
+        process = run_command(arguments, cwd)
     assert process.returncode == status, process.stderr
     assert "Traceback" not in process.stderr
     return process

@@ -1,7 +1,14 @@
 import shutil
 
 import pytest
+from forked_workers import forking_workers
 from support import EXPERIMENT, MISHAPS, OWN_RECIPE, RUN, SHADOWING_FILES, ablate_json, jsonl, require, write_files
+
+
+@pytest.fixture(scope="session", autouse=True)
+def quick_workers():
+    with forking_workers():
+        yield
 
 
 @pytest.fixture(scope="session")
