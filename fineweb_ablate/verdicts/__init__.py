@@ -18,7 +18,8 @@ drop, and any other inconclusive. With several variants the margins widen, so th
     decide        the verdicts, and the public function
     interval      the margins
     runs          from rows of scores to one score for each run
-    score_file    another trainer's CSV file
+    plausibility  the slips in a sheet that would pass for a result
+    score_file    another trainer's CSV file or frame
     metrics       what can be judged
 
 `import fineweb_ablate` imports `decide`, in a folder that may have the user's own eval.py or training/. So nothing

@@ -4,10 +4,12 @@ numpy, pandas and scipy are imported where they are used, since every command an
 """
 
 import os
+import warnings
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.errors import ScoresError
 
 if TYPE_CHECKING:
@@ -30,8 +32,6 @@ COLUMNS = [
     "missing_seeds",
     "look",
 ]
-# Scores with this many decimals or more count as not rounded.
-MOST_DECIMALS = 8
 # Scores that are rounded to a smaller step than this do not tie by chance.
 FINE_RESOLUTION = 1e-3
 
@@ -50,8 +50,9 @@ def decide(
     """Judge each variant, seed by seed, against the baseline or the variant that `against` names for it.
 
     `scores` is a frame, or a CSV file's path, with a row for each run: `variant`, `seed` and `score`, where higher
-    is better. With a `step` or `tokens` column it may have a row for each checkpoint. Runs that differ in a column
-    such as `learning_rate` are refused, unless `allow_differences` names it.
+    is better, or else `bits_per_byte` or `val_loss`, where lower is. With a `step` or `tokens` column it may have a
+    row for each checkpoint. Runs that differ in a column such as `learning_rate` are refused, unless
+    `allow_differences` names it. A run that was pasted under several seeds counts once, with a warning.
 
     `min_gain` is the smallest worthwhile gain. `too_costly` lists the variants that remove too much data.
     `unchanged` lists those whose data equals their reference's; by default, those whose scores do on two or more
@@ -61,16 +62,88 @@ def decide(
     """
     import pandas as pd
 
-    from fineweb_ablate.verdicts.runs import by_seed
-    from fineweb_ablate.verdicts.score_file import name_key, read_score_file
+    from fineweb_ablate.verdicts.runs import read_runs, run_score
+    from fineweb_ablate.verdicts.score_file import read_score_file, read_score_frame
 
-    if not isinstance(scores, pd.DataFrame):
-        scores = read_score_file(Path(scores))
-        baseline = next((name for name in scores["variant"] if name_key(name) == name_key(baseline)), baseline)
-    table = by_seed(scores, allow_differences)
-    against = against or {}
-    if baseline not in table and baseline not in against.values():
-        raise ScoresError(f"The baseline {baseline!r} has no scores. The variants are {list(table)}.")
+    rows = read_score_frame(scores) if isinstance(scores, pd.DataFrame) else read_score_file(Path(scores))
+    runs = read_runs(rows, _listed(allow_differences))
+    variants = list(dict.fromkeys(variant for variant, _ in runs.checkpoints))
+
+    def variant_named(name: Any, option: str) -> Any:
+        variant = _matching(name, variants)
+        if variant is None:
+            raise ScoresError(f"{option}: {unknown('variant', str(name), map(str, variants))}")
+        return variant
+
+    baseline_variant = _matching(baseline, variants)
+    if baseline_variant is None:
+        raise ScoresError(f"The baseline {baseline!r} has no scores. The variants are {variants}.")
+    references = {
+        variant_named(name, "against"): variant_named(reference, "against")
+        for name, reference in (against or {}).items()
+    }
+    for name, reference in references.items():
+        if name == reference:
+            raise ScoresError(f"against: {name!r} cannot be compared with itself.")
+    if unchanged is not None:
+        unchanged = [variant_named(name, "unchanged") for name in _listed(unchanged)]
+    if isinstance(look, Mapping):
+        look = {variant_named(name, "look"): number for name, number in look.items()}
+    too_costly = [variant_named(name, "too_costly") for name in _listed(too_costly)]
+
+    if runs.copies:
+        reasons = [f"{variant} seed {seed} {reason}" for (variant, seed), reason in runs.copies.items()]
+        warnings.warn(f"These runs are left out: {'; '.join(reasons)}.", stacklevel=2)
+    run_scores: dict[tuple[Any, Any], float] = {
+        run: run_score(checkpoints.values()) for run, checkpoints in runs.checkpoints.items()
+    }
+    return judge_runs(
+        run_scores | dict.fromkeys(runs.copies, float("nan")),
+        baseline_variant,
+        against=references,
+        min_gain=min_gain,
+        too_costly=too_costly,
+        unchanged=unchanged,
+        look=look,
+    )
+
+
+def _listed(names: Collection[str]) -> Collection[str]:
+    """One name stands for a list of it, and not for its letters."""
+    return [names] if isinstance(names, str) else names
+
+
+def _matching(name: Any, variants: Collection[Any]) -> Any:
+    """The variant of that name, in any letter case, or None."""
+    from fineweb_ablate.verdicts.score_file import name_key
+
+    if name in variants:
+        return name
+    return next((variant for variant in variants if name_key(str(variant)) == name_key(str(name).strip())), None)
+
+
+def judge_runs(
+    scores: Mapping[Any, float],
+    baseline: str,
+    *,
+    against: Mapping[str, str],
+    min_gain: float = 0.0,
+    too_costly: Collection[str] = (),
+    unchanged: Collection[str] | None = None,
+    look: int | Mapping[str, int] = 1,
+) -> "pd.DataFrame":
+    """What `decide` does once it has checked its input, for runs that are known to be real.
+
+    `scores` has a score, in which higher is better, for each pair of a variant and a seed. Names are taken as they
+    are: a variant with no run yet is inconclusive.
+    """
+    import pandas as pd
+
+    by_variant: dict[Any, dict[Any, float]] = {}
+    for (variant, seed), score in scores.items():
+        by_variant.setdefault(variant, {})[seed] = score
+    # A row for each seed, and a column for each variant.
+    table = pd.DataFrame(by_variant, dtype=float)
     references = {name: baseline for name in table if name != baseline} | dict(against)
     # A variant whose runs are all missing gets a column of NaN.
     table = table.reindex(columns=list(dict.fromkeys([*table, *references, *references.values()])))
@@ -153,7 +226,7 @@ def _intervals_by_variant(
     table: "pd.DataFrame", references: Mapping[str, str], unchanged: Collection[str], looks: Mapping[str, int]
 ) -> dict[str, tuple["Comparison", "Interval | None"]]:
     """The comparison and the interval of each variant that changes the data."""
-    from fineweb_ablate.verdicts.interval import Comparison, intervals
+    from fineweb_ablate.verdicts.interval import Comparison, intervals, resolution_of
 
     same_as = {name: reference for name, reference in references.items() if name in unchanged}
     scores, row_of = _distinct_runs(table, same_as)
@@ -164,7 +237,7 @@ def _intervals_by_variant(
     }
     if not comparisons:
         return {}
-    computed = intervals(scores, list(comparisons.values()), _resolution(scores))
+    computed = intervals(scores, list(comparisons.values()), resolution_of(scores))
     return {name: (comparisons[name], interval) for name, interval in zip(comparisons, computed, strict=True)}
 
 
@@ -192,14 +265,6 @@ def _distinct_runs(table: "pd.DataFrame", same_as: Mapping[str, str]) -> tuple["
 
 def _ignores_seeds(pair: "pd.DataFrame") -> bool:
     """Whether both variants are one run repeated: their scores are finely measured, and no seed moves them."""
-    return bool((pair.nunique() == 1).all()) and _resolution(pair.to_numpy()) < FINE_RESOLUTION
+    from fineweb_ablate.verdicts.interval import resolution_of
 
-
-def _resolution(scores: "np.ndarray") -> float:
-    """The step that the scores were rounded to, such as 0.1 for 42.2 and 43, or 0 if they were not rounded."""
-    import numpy as np
-
-    for decimals in range(MOST_DECIMALS):
-        if np.allclose(scores, scores.round(decimals), rtol=1e-12, atol=0, equal_nan=True):
-            return 10.0**-decimals
-    return 0.0
+    return bool((pair.nunique() == 1).all()) and resolution_of(pair.to_numpy()) < FINE_RESOLUTION

@@ -26,6 +26,8 @@ ERROR_RATE = 0.05
 MOST_SEEDS_ADVISED = 100
 # Past this the rate is too small to compute with, and to matter.
 MOST_LOOKS = 20
+# Scores with this many decimals or more count as not rounded.
+MOST_DECIMALS = 8
 
 
 class Comparison(NamedTuple):
@@ -112,6 +114,14 @@ def _noisy_reference(gains: np.ndarray, one_sided_t: float) -> np.ndarray:
 def _is_present(scores: np.ndarray) -> np.ndarray:
     """Which runs have a score. Simulated experiments all lack the same ones, so the first tells."""
     return ~np.isnan(scores.reshape(-1, *scores.shape[-2:])[0])
+
+
+def resolution_of(scores: np.ndarray) -> float:
+    """The step that the scores were rounded to, such as 0.1 for 42.2 and 43, or 0 if they were not rounded."""
+    for decimals in range(MOST_DECIMALS):
+        if np.allclose(scores, scores.round(decimals), rtol=1e-12, atol=0, equal_nan=True):
+            return 10.0**-decimals
+    return 0.0
 
 
 def residual_variance(scores: np.ndarray) -> tuple[np.ndarray, int]:

@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Hashable, Mapping
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from fineweb_ablate.verdicts.errors import ScoresError
+from fineweb_ablate.verdicts.plausibility import find_copies, refuse_mixed_units, refuse_summaries
 
 CHECKPOINTS_AVERAGED = 3
 MOST_RUNS = 2000
@@ -23,6 +24,15 @@ SETTING_COLUMNS = (
 
 # Each run's settings, by the run's name.
 Settings = Mapping[str, Mapping[str, Hashable]]
+# For each variant and seed, its scores by tokens or step, in the order of training.
+Checkpoints = dict[tuple[Any, Any], dict[Any, float]]
+
+
+class Runs(NamedTuple):
+    # The runs that count.
+    checkpoints: Checkpoints
+    # Those that were left out because they repeat another, each with that reason in words.
+    copies: dict[tuple[Any, Any], str]
 
 
 def column_name(title: Any) -> str:
@@ -35,21 +45,31 @@ def run_score(checkpoints: Collection[float]) -> float:
     return fmean(list(checkpoints)[-CHECKPOINTS_AVERAGED:])
 
 
-def by_seed(scores: pd.DataFrame, allow_differences: Collection[str]) -> pd.DataFrame:
-    """The runs' scores, with a row for each seed and a column for each variant."""
-    columns: dict[Any, dict[Any, float]] = {}
-    for (variant, seed), checkpoints in by_checkpoint(scores, allow_differences).items():
-        columns.setdefault(variant, {})[seed] = run_score(checkpoints.values())
-    return pd.DataFrame(columns, dtype=float)
+def read_runs(scores: pd.DataFrame, allow_differences: Collection[str]) -> Runs:
+    """Check the rows that score_file.py has read, and gather them into runs."""
+    allowed = [column_name(title) for title in allow_differences]
+    runs = _by_checkpoint(scores, allowed)
+    averaged = {run: list(checkpoints.values())[-CHECKPOINTS_AVERAGED:] for run, checkpoints in runs.items()}
+    if "units" not in allowed:
+        refuse_mixed_units(averaged)
+    copies = find_copies(averaged)
+    return Runs(
+        checkpoints={run: checkpoints for run, checkpoints in runs.items() if run not in copies},
+        copies={run: f"looks like a copy of seed {seed}, whose scores it has" for run, seed in copies.items()},
+    )
 
 
-def by_checkpoint(scores: pd.DataFrame, allow_differences: Collection[str]) -> dict[tuple[Any, Any], dict[Any, float]]:
-    """For each variant and seed, its scores by tokens or step, in the order of training."""
-    scores = scores.rename(columns=column_name)
+def by_checkpoint(scores: pd.DataFrame, allow_differences: Collection[str]) -> Checkpoints:
+    """The runs that count, for a caller that does not list the copies."""
+    return read_runs(scores, allow_differences).checkpoints
+
+
+def _by_checkpoint(scores: pd.DataFrame, allowed: Collection[str]) -> Checkpoints:
     progress = next((column for column in PROGRESS_COLUMNS if column in scores), None)
+    refuse_summaries(list(zip(scores["variant"], scores["seed"], strict=True)))
     scores = _checked(scores, progress)
 
-    runs: dict[tuple[Any, Any], dict[Any, float]] = {}
+    runs: Checkpoints = {}
     settings: dict[str, dict[str, Hashable]] = {}
     for row in scores.to_dict("records"):
         runs.setdefault((row["variant"], row["seed"]), {})[row.get(progress, 0)] = row["score"]
@@ -62,22 +82,16 @@ def by_checkpoint(scores: pd.DataFrame, allow_differences: Collection[str]) -> d
         for (variant, seed), checkpoints in runs.items():
             averaged = ", ".join(f"{place:,.15g}" for place in list(checkpoints)[-CHECKPOINTS_AVERAGED:])
             settings[f"{variant} seed {seed}"][progress] = f"({averaged})"
-    refuse_differences(settings, allowed=[column_name(title) for title in allow_differences])
+    refuse_differences(settings, allowed)
     return runs
 
 
 def _checked(scores: pd.DataFrame, progress: str | None) -> pd.DataFrame:
     """The rows with their numbers as floats, if each is complete and none comes twice."""
-    missing = {"variant", "seed", "score"} - set(scores.columns)
-    if missing:
-        raise ScoresError(f"scores lacks the columns {sorted(missing)}. It has {list(scores.columns)}.")
     progress_columns = [progress] if progress else []
     numbers = ["score", *progress_columns]
-    try:
-        scores = scores.astype(dict.fromkeys(numbers, float))
-    except (ValueError, TypeError) as error:
-        raise ScoresError(f"{' and '.join(numbers)} must be numbers: {error}") from error
-    is_incomplete = scores[["variant", "seed"]].isna().any(axis=1) | ~np.isfinite(scores[numbers]).all(axis=1)
+    scores = scores.astype(dict.fromkeys(numbers, float))
+    is_incomplete = ~np.isfinite(scores[numbers]).all(axis=1)
     _refuse_any(scores[is_incomplete], f"has a missing or infinite value for {' or '.join(numbers)}")
     _refuse_any(scores[scores.duplicated(["variant", "seed", *progress_columns])], "appears more than once")
     return scores

@@ -1,4 +1,4 @@
-"""Another trainer's scores, from a CSV file as spreadsheets save it.
+"""Another trainer's scores, from a CSV file as spreadsheets save it, or from a frame with the same cells.
 
     variant,seed,step,score,learning_rate
     base,1,1000,42.2,3e-4
@@ -14,7 +14,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
@@ -33,18 +33,21 @@ SEPARATORS = ",;\t|"
 LOWER_IS_BETTER = re.compile("loss|perplexity|ppl|bits.per|bpb", re.IGNORECASE)
 # What stands in for the score of a run that failed.
 NO_SCORE = {"", "-", "na", "n/a", "#n/a", "nan", "inf", "-inf", "null", "none", "failed", "diverged"}
-TOTALS = {"total", "grand total", "average"}
+TOTALS = {"total", "grand total", "average", "avg", "mean"}
+NO_SUMMARIES = "Remove any totals, means and units."
 NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII)
 THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}(\1\d{3})*")
 
-# One column's cells, by the number of their line.
-Cells = dict[int, str]
+# One column's cells, by their place, such as "line 3".
+Cells = dict[str, str]
 
 
 class Header(NamedTuple):
-    line: int
+    place: str
     separator: str
     columns: list[str]
+    # The column that has the scores.
+    metric: str
 
 
 def name_key(name: str) -> str:
@@ -65,6 +68,31 @@ def read_score_file(path: Path) -> pd.DataFrame:
         raise ScoresError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
+def read_score_frame(frame: pd.DataFrame) -> pd.DataFrame:
+    """The same for a frame, whose cells are read as a file's would be."""
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [column_name(title) for title in frame.columns]
+    metric = _score_column(columns)
+    missing = {"variant", "seed", metric or "score"} - set(columns)
+    if metric is None or missing:
+        raise ScoresError(f"scores lacks the columns {sorted(missing)}. It has {columns}.")
+    given = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    rows = {f"row {position}": [str(cell).strip() for cell in row] for position, row in enumerate(given)}
+    header = Header(place="the frame", separator=",", columns=columns, metric=metric)
+    try:
+        scores = _table(header, rows.items())
+    except ScoresError as error:
+        raise ScoresError(f"scores: {error}") from error
+
+    # Unlike a file, a frame can name variants with numbers, or tell "A" from "a" by giving both the same seeds.
+    names = pd.Series([row[columns.index("variant")] for row in given], index=list(rows), dtype=object)[scores.index]
+    runs = scores[[column for column in ("variant", "seed", *PROGRESS_COLUMNS) if column in scores]]
+    if runs.duplicated().any() or not all(isinstance(name, str) for name in names):
+        scores["variant"] = names
+    return scores
+
+
 def _score_column(columns: list[str]) -> str | None:
     return next((name for name, metric in METRICS.items() if metric.is_score_column and name in columns), None)
 
@@ -74,108 +102,114 @@ def _read(path: Path) -> pd.DataFrame:
     if size > MOST_BYTES:
         raise ScoresError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
     text = path.read_text("utf-8-sig")
-    header, metric = _find_header(text)
+    header_line, header = _find_header(text)
+    return _table(header, _rows(text, header.separator, after_line=header_line))
+
+
+def _table(header: Header, rows: Iterable[tuple[str, list[str]]]) -> pd.DataFrame:
+    """The runs in rows of text. Each row comes with its place, for messages."""
+    metric = header.metric
     used = [name for name in ("variant", "seed", metric, *PROGRESS_COLUMNS, *SETTING_COLUMNS) if name in header.columns]
-    cells = _cells_by_column(text, header, used)
-    if METRICS[metric].sign > 0:
+    cells = _cells_by_column(header, rows, used)
+    score_cells = cells.pop(metric)
+    scores = _scores(score_cells, header.separator)
+    # Losses that are all negative have been turned round already.
+    if METRICS[metric].sign > 0 and any(score > 0 for score in scores):
         for named in cells.get("metric", {}).values():
             if LOWER_IS_BETTER.search(named):
                 raise ScoresError(
                     f"a higher score is taken as better, but the metric is {named}. Name that column val_loss."
                 )
 
-    score_cells = cells.pop(metric)
-    scores = _scores(score_cells, header.separator)
     thousands_mark = _thousands_mark(score_cells, header.separator)
     first_spellings: dict[str, str] = {}
     frame = pd.DataFrame(cells)
     frame["variant"] = [first_spellings.setdefault(name_key(name), name) for name in cells["variant"].values()]
     frame["seed"] = [
-        _count(cell, line, "seed", thousands_mark) if cell[0].isdigit() else cell
-        for line, cell in cells["seed"].items()
+        _count(cell, place, "seed", thousands_mark) if re.match(r"-?\d", cell) else cell
+        for place, cell in cells["seed"].items()
     ]
     frame["score"] = [METRICS[metric].sign * score for score in scores]
     for column in PROGRESS_COLUMNS:
         if column in cells:
             frame[column] = [
-                _count(cell, line, column, thousands_mark) if cell else math.nan for line, cell in cells[column].items()
+                _count(cell, place, column, thousands_mark) if cell else math.nan
+                for place, cell in cells[column].items()
             ]
     frame.attrs = {"metric": metric, "unread": [name for name in header.columns if name and name not in used]}
     return frame
 
 
-def _find_header(text: str) -> tuple[Header, str]:
-    """The first line that has the titles that are needed, under any separator, and its column of scores."""
+def _find_header(text: str) -> tuple[int, Header]:
+    """The first line that has the titles that are needed, under any separator, and its number."""
     for number, line in enumerate(text.split("\n")[:HEADER_WITHIN_LINES], 1):
         for separator in SEPARATORS:
             titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             columns = [column_name(title) for title in titles]
             metric = _score_column(columns)
             if metric and "variant" in columns and "seed" in columns:
-                return Header(line=number, separator=separator, columns=columns), metric
+                return number, Header(place=f"line {number}", separator=separator, columns=columns, metric=metric)
     first_line = text.strip().partition("\n")[0]
     raise ScoresError(f"no line has the column titles variant, seed and score. The first is {first_line!r:.120}.")
 
 
-def _cells_by_column(text: str, header: Header, used: list[str]) -> dict[str, Cells]:
+def _cells_by_column(header: Header, rows: Iterable[tuple[str, list[str]]], used: list[str]) -> dict[str, Cells]:
     for column in used:
         if header.columns.count(column) > 1:
-            raise ScoresError(f"line {header.line} has the column {column} twice.")
+            raise ScoresError(f"{header.place} has the column {column} twice.")
     cells: dict[str, Cells] = {column: {} for column in used}
-    for line, row in _rows(text, header):
+    for place, row in rows:
+        is_comment = bool(row) and row[0].startswith("#") and not any(row[1:])
+        if is_comment or not any(row):
+            continue
         # Files that were joined end to end repeat their header.
         if [column_name(cell) for cell in row] == header.columns:
             continue
         titled = list(zip_longest(header.columns, row, fillvalue=""))
         # The first column needs no title: pandas writes its index there.
         if any(cell and not title for title, cell in titled[1:]):
-            raise ScoresError(f"line {line} has a cell with no column title. Does a number hold an unquoted comma?")
+            raise ScoresError(f"{place} has a cell with no column title. Does a number hold an unquoted comma?")
         by_title = dict(titled)
         if not by_title["variant"] or not by_title["seed"] or name_key(by_title["variant"]) in TOTALS:
-            raise ScoresError(f"line {line} is not a run with a variant and a seed. Remove any totals and units.")
+            raise ScoresError(f"{place} is not a run with a variant and a seed. {NO_SUMMARIES}")
         for column in used:
-            cells[column][line] = by_title[column]
+            cells[column][place] = by_title[column]
     if not cells["variant"]:
         raise ScoresError("it has a header and no runs.")
     return cells
 
 
-def _rows(text: str, header: Header) -> Iterator[tuple[int, list[str]]]:
-    """Each row under the header that is not empty or a comment, with the number of its last line."""
-    lines = io.StringIO(text).readlines()[header.line :]
-    reader = csv.reader(lines, delimiter=header.separator, skipinitialspace=True, strict=True)
-    line = header.line
+def _rows(text: str, separator: str, after_line: int) -> Iterator[tuple[str, list[str]]]:
+    """Each row's last line, and its cells."""
+    lines = io.StringIO(text).readlines()[after_line:]
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+    line = after_line
     try:
         for row in reader:
-            line = header.line + reader.line_num
-            cells = [cell.strip() for cell in row]
-            is_comment = bool(cells) and cells[0].startswith("#") and not any(cells[1:])
-            if any(cells) and not is_comment:
-                yield line, cells
+            line = after_line + reader.line_num
+            yield f"line {line}", [cell.strip() for cell in row]
     except csv.Error as error:
         raise ScoresError(f"line {line + 1} has a quote that does not close with its cell ({error}).") from error
 
 
 def _scores(cells: Cells, separator: str) -> list[float]:
     """Each cell's number, or NaN for a run that failed."""
-    plain = {line: cell.lower().replace("\N{MINUS SIGN}", "-") for line, cell in cells.items()}
-    given = {line: cell for line, cell in plain.items() if cell not in NO_SCORE}
+    plain = {place: cell.lower().replace("\N{MINUS SIGN}", "-") for place, cell in cells.items()}
+    given = {place: cell for place, cell in plain.items() if cell not in NO_SCORE}
     if all(cell.endswith("%") for cell in given.values()):
-        given = {line: cell.removesuffix("%").strip() for line, cell in given.items()}
-    for line, cell in given.items():
+        given = {place: cell.removesuffix("%").strip() for place, cell in given.items()}
+    for place, cell in given.items():
         if not NUMBER.fullmatch(cell):
             hint = "Give every score in per cent, or none." if "%" in cell else "Leave a failed run's empty."
-            raise ScoresError(f"line {line} has the score {cells[line]!r:.60}, which is not a plain number. {hint}")
-    with_commas = {line: cell for line, cell in given.items() if "," in cell}
+            raise ScoresError(f"{place} has the score {cells[place]!r:.60}, which is not a plain number. {hint}")
+    with_commas = {place: cell for place, cell in given.items() if "," in cell}
     if with_commas:
         has_points = any("." in cell for cell in given.values())
         may_be_thousands = separator != ";" and all(map(THOUSANDS.fullmatch, with_commas.values()))
         if has_points or may_be_thousands:
-            line = next(iter(with_commas))
-            raise ScoresError(
-                f"line {line} has the score {cells[line]!r}, whose comma may or may not be a decimal mark."
-            )
-    return [float(given.get(line, "nan").replace(",", ".")) for line in cells]
+            place = next(iter(with_commas))
+            raise ScoresError(f"{place} has the score {cells[place]!r}, whose comma may or may not be a decimal mark.")
+    return [float(given.get(place, "nan").replace(",", ".")) for place in cells]
 
 
 def _thousands_mark(score_cells: Cells, separator: str) -> str:
@@ -188,7 +222,7 @@ def _thousands_mark(score_cells: Cells, separator: str) -> str:
     return "." if separator == ";" else ","
 
 
-def _count(cell: str, line: int, column: str, thousands_mark: str) -> float:
+def _count(cell: str, place: str, column: str, thousands_mark: str) -> float:
     """A seed, a step or a number of tokens, which may be written as 2,097,152 or 2.8e10."""
     digits = re.sub(r"[\s_']", "", cell.lower())
     if THOUSANDS.fullmatch(digits):
@@ -196,6 +230,6 @@ def _count(cell: str, line: int, column: str, thousands_mark: str) -> float:
     if digits.isdecimal():
         return int(digits)
     if not NUMBER.fullmatch(digits):
-        raise ScoresError(f"line {line} has {cell!r:.60} for {column}, which is not a plain number.")
+        raise ScoresError(f"{place} has {cell!r:.60} for {column}, which is not a plain number. {NO_SUMMARIES}")
     number = float(digits.replace(",", "."))
     return int(number) if number.is_integer() else number

@@ -13,6 +13,7 @@ from support import SHADOWING_FILES, write_files
 from fineweb_ablate import decide
 from fineweb_ablate import verdicts as verdicts_package
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.verdicts.decide import judge_runs
 
 BASE = [40.0, 41.0, 42.5]
 BETTER = [41.0, 42.1, 43.4]
@@ -22,6 +23,10 @@ GAINS = {900: 1, 1000: 3, 10: 50, 800: 2}
 def frame(**scores):
     rows = [(variant, seed, score) for variant, values in scores.items() for seed, score in enumerate(values)]
     return pd.DataFrame(rows, columns=["variant", "seed", "score"])
+
+
+def by_run(scores):
+    return scores.set_index(["variant", "seed"]).score.to_dict()
 
 
 def judge(scores, **options):
@@ -55,7 +60,7 @@ def test_several_variants_share_the_error_rate_and_each_takes_the_larger_varianc
         ([40.5, 40.8, 42.9], {}, "inconclusive"),
         ([99.0], {}, "inconclusive"),
         (BASE, {}, "no_change"),
-        (BETTER, {"look": 1000, "against": {"other": "base"}}, "inconclusive"),
+        (BETTER, {"look": 1000}, "inconclusive"),
     ],
 )
 def test_each_verdict(scores, options, verdict):
@@ -99,8 +104,21 @@ def test_gains_that_tie_through_rounding_still_have_an_interval():
 
 
 def test_seeds_that_change_nothing_are_no_evidence():
-    row = judge(frame(base=[0.4213377] * 3, new=[0.4213502] * 3)).loc["new"]
-    assert row.verdict == "inconclusive" and np.isnan(row.low)
+    scores = frame(base=[0.4213377] * 3, new=[0.4213502] * 3)
+    with pytest.warns(UserWarning, match="copy of seed 0"):
+        of_a_sheet = judge(scores).loc["new"]
+    of_stored_runs = judge_runs(by_run(scores), "base", against={}).iloc[0]
+    for row in (of_a_sheet, of_stored_runs):
+        assert row.verdict == "inconclusive" and np.isnan(row.low)
+
+
+def test_a_stored_variant_with_no_run_yet_is_inconclusive():
+    scores = by_run(frame(base=BASE, new=BETTER))
+    verdicts = judge_runs(scores, "base", against={"other": "base"}, look=1000)
+    assert verdicts[["variant", "verdict", "seeds"]].to_numpy().tolist() == [
+        ["new", "inconclusive", 3],
+        ["other", "inconclusive", 0],
+    ]
 
 
 def test_a_seed_that_one_side_lacks_is_listed():
@@ -118,7 +136,7 @@ def test_checkpoints_give_the_mean_of_the_last_three():
     [
         (frame(new=BETTER), "baseline 'base' has no scores"),
         (frame(base=BASE, new=[1.0, np.nan]), "'new' with seed 1 has a missing"),
-        (frame(base=BASE, new=["high", "low"]), "score must be numbers"),
+        (frame(base=BASE, new=["high", "low"]), "row 3 has the score 'high'"),
         (pd.concat([frame(base=BASE)] * 2), "more than once"),
         (frame(base=BASE).rename(columns={"score": "acc"}), r"lacks the columns \['score'\]"),
         (frame(base=BASE, new=BETTER).assign(LR=[1] * 5 + [2]), "lr is 1 in base seed 0, and 2 in new seed 2"),
