@@ -1,6 +1,6 @@
 """From the command line and YAML to frozen, validated dataclasses. `compose.py` is the way in.
 
-overrides    adapts what the user typed to Hydra's grammar
+overrides    adapts what the user typed to Hydra's grammar, with `quoting`
 compose      has Hydra give plain values for each point of a sweep
 points       makes an experiment of one point's values
 variants     follows each variant's `extends`, and finds the mixtures and references

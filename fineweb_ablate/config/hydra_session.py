@@ -22,10 +22,12 @@ from omegaconf.errors import OmegaConfBaseException
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.files import check_config_dir
 from fineweb_ablate.config.resolvers import RESOLVERS
+from fineweb_ablate.config.user_source import UserConfigSource
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.command_line import CommandLine
 
 CONFIG_NAME = "fineweb_ablate"
+USER_PROVIDER = "command-line"
 # Hydra's other singletons hold its plug-ins and their schemas, which are the same for every program.
 APPLICATION_SINGLETONS = (GlobalHydra, HydraConfig, JobRuntime, version.VersionBase)
 
@@ -66,9 +68,14 @@ def hydra_for(line: CommandLine) -> Iterator[Hydra]:
         search_path = create_config_search_path(str(PACKAGED))
         if config_dir := config_dir_of(line):
             check_config_dir(config_dir)
-            search_path.prepend("command-line", f"file://{config_dir}", SearchPathQuery(provider="schema"))
+            search_path.prepend(USER_PROVIDER, f"file://{config_dir}", SearchPathQuery(provider="schema"))
         try:
-            yield Hydra.create_main_hydra2(CONFIG_NAME, search_path)
+            hydra = Hydra.create_main_hydra2(CONFIG_NAME, search_path)
+            sources = hydra.config_loader.get_sources()
+            for index, source in enumerate(sources):
+                if source.provider == USER_PROVIDER:
+                    sources[index] = UserConfigSource(source.provider, source.path)
+            yield hydra
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise UserError(_without_hydra_detail(error)) from error
         except (ValueError, TypeError) as error:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from hydra.core.override_parser.types import Quote, QuotedString
+from fineweb_ablate.config.quoting import QUOTES, quoted, readable, readable_sweep
 
 # These hold a path or a name, which is taken as it is typed.
 TEXT_KEYS = {
@@ -48,8 +48,7 @@ def adapt(override: str, multirun: bool) -> str:
     if not equals:
         return override
     key = SHORT_KEYS.get(key, key)
-    if _needs_quotes(key, value, multirun):
-        value = quoted(value)
+    value = _with_quotes(key, value, multirun)
     if key == "variant":
         # Hydra would look for a file in conf/variant/, and a variant may live in its experiment.
         key = "only_variant"
@@ -58,19 +57,13 @@ def adapt(override: str, multirun: bool) -> str:
     return f"{key}={value}"
 
 
-def _needs_quotes(key: str, value: str, multirun: bool) -> bool:
-    """Unquoted, a path with "=", a space or an accent does not parse."""
-    is_sweep = multirun and "," in value
-    if is_sweep or value == "null" or value.startswith(("'", '"')):
-        return False
+def _with_quotes(key: str, value: str, multirun: bool) -> str:
+    if multirun and "," in value:
+        return readable_sweep(value)
     if key in TEXT_KEYS or key.endswith(".args.model"):
-        return True
-    return not value.isascii() and not value.startswith(("[", "{"))
-
-
-def quoted(text: str) -> str:
-    """`text` as one value in Hydra's grammar."""
-    return QuotedString(text, Quote.single).with_quotes()
+        # Even where it parses: unquoted, the path 2024 would be a number, and a,b a sweep.
+        return value if value == "null" or value.startswith(QUOTES) else quoted(value)
+    return readable(value)
 
 
 def overridden_rules(overrides: Iterable[str]) -> list[list[str]]:

@@ -4,6 +4,8 @@ A variant takes into its name each swept value that changes it. So `-m variant=r
 four points and three variants: "raw", which has no such rule, "base words.min=20" and "base words.min=50".
 """
 
+import math
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,6 +16,8 @@ from fineweb_ablate.config.points import NARROWING_KEYS, SweepPoint, resolve_poi
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment, SweptVariant, short_key
 from fineweb_ablate.text import unknown
+
+WEIGHT_KEY = re.compile(r"experiment\.variants\.[^.]+\.mix\.(?P<ingredient>.+)")
 
 
 def merge(
@@ -38,6 +42,7 @@ def merge(
     sweep = _union([experiment.sweep for experiment in experiments])
     changing_keys = {key for variant in sweep.values() for key in variant.values}
     notes = [note for experiment in experiments for note in experiment.notes]
+    notes += [note for experiment in experiments for note in _notes_on_weights(experiment)]
     notes += [f"Sweeping {key} changes no variant." for key in swept_keys if key not in changing_keys]
 
     chosen_by_point = [list(experiment.narrowed_to or experiment.variants) for experiment in experiments]
@@ -52,6 +57,7 @@ def merge(
         variants=variants,
         recipes={name: recipes[name] for name in [*variants, *recipes] if name in recipes},
         mixtures=_union([experiment.mixtures for experiment in baseline_last]),
+        mixture_weights=_union([experiment.mixture_weights for experiment in baseline_last]),
         references={name: references.get(name, baseline) for name in variants if baseline and name != baseline},
         own_references=_union([experiment.own_references for experiment in baseline_last]),
         notes=list(dict.fromkeys(notes)),
@@ -92,9 +98,33 @@ def _swept_variants(
 
     changing_keys = {name: [key for key in swept_values[0] if changes(key, name)] for name in set().union(*definitions)}
     return [
-        {name: SweptVariant(name, {key: values[key] for key in changing_keys[name]}) for name in defined}
-        for defined, values in zip(definitions, swept_values, strict=True)
+        {
+            name: _swept_variant(experiment, name, {key: values[key] for key in changing_keys[name]})
+            for name in _names_in(experiment)
+        }
+        for experiment, values in zip(experiments, swept_values, strict=True)
     ]
+
+
+def _swept_variant(experiment: Experiment, name: str, values: dict[str, str]) -> SweptVariant:
+    mixture = experiment.mixtures.get(name, {})
+    shares = {}
+    for key in values:
+        weight_key = WEIGHT_KEY.fullmatch(key)
+        if weight_key and weight_key["ingredient"] in mixture:
+            shares[key] = mixture[weight_key["ingredient"]]
+    return SweptVariant(origin=name, values=values, shares=shares)
+
+
+def _notes_on_weights(experiment: Experiment) -> list[str]:
+    """A note for each mixture whose weights are not the shares that it trains on."""
+    notes = []
+    for name, weights in experiment.mixture_weights.items():
+        total = sum(weights.values())
+        if not math.isclose(total, 1):
+            shares = [f"{100 * experiment.mixtures[name][ingredient]:.3g}% {ingredient}" for ingredient in weights]
+            notes.append(f"The weights of {name} sum to {total:.10g}, not 1, so its tokens are {', '.join(shares)}.")
+    return notes
 
 
 def _names_in(experiment: Experiment) -> list[str]:
@@ -128,6 +158,7 @@ def _renamed(experiment: Experiment, swept: Mapping[str, SweptVariant]) -> Exper
         variants=[new_name[name] for name in experiment.variants],
         recipes=with_new_keys(experiment.recipes),
         mixtures={new_name[name]: with_new_keys(shares) for name, shares in experiment.mixtures.items()},
+        mixture_weights={new_name[name]: with_new_keys(given) for name, given in experiment.mixture_weights.items()},
         references=with_new_names(experiment.references),
         own_references=with_new_names(experiment.own_references),
         seed_offsets=with_new_keys(experiment.seed_offsets),

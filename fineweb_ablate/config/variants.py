@@ -27,7 +27,8 @@ def resolve_experiment(
     baseline = config.experiment.baseline
     variants = _enabled_variants(config, files)
     lineages = {name: lineage_of(name, variants, files) for name in variants}
-    mixtures = {name: _shares(name, lineage) for name, lineage in lineages.items() if _is_mixture(lineage)}
+    weights = {name: _weights(name, lineage) for name, lineage in lineages.items() if _is_mixture(lineage)}
+    mixtures = {name: _shares(given) for name, given in weights.items()}
     lineages |= _ingredients(mixtures, variants, files)
     for name in config.corpora:
         if name not in lineages:
@@ -65,6 +66,7 @@ def resolve_experiment(
         variants=list(variants),
         recipes=recipes,
         mixtures=mixtures,
+        mixture_weights=weights,
         references=references,
         # The baseline's own `against` is never used here, so it may name a variant that is left out.
         own_references={
@@ -94,12 +96,16 @@ def _is_mixture(lineage: Lineage) -> bool:
     return any(variant.mix for variant in lineage)
 
 
-def _shares(name: str, lineage: Lineage) -> dict[str, float]:
-    """Each ingredient's share of a mixture's tokens, largest first."""
+def _weights(name: str, lineage: Lineage) -> Mapping[str, float]:
+    """A mixture's weights, as the user gave them."""
     for variant in lineage:
         if variant.steps or variant.without or variant.rules or variant.source or variant.extractor:
             raise UserError(f"Variant {name} is a mixture, so its steps, rules and source belong in what it mixes.")
-    weights = next(variant.mix for variant in reversed(lineage) if variant.mix)
+    return next(variant.mix for variant in reversed(lineage) if variant.mix)
+
+
+def _shares(weights: Mapping[str, float]) -> dict[str, float]:
+    """Each ingredient's share of a mixture's tokens, largest first."""
     total = sum(weights.values())
     largest_first = sorted(weights, key=lambda ingredient: -weights[ingredient])
     return {ingredient: weights[ingredient] / total for ingredient in largest_first}

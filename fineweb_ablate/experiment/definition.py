@@ -20,6 +20,13 @@ class SweptVariant(NamedTuple):
     origin: str
     # The swept values that change it, as typed, by their keys.
     values: dict[str, str]
+    # For those of the keys that are a mixture's weight, the share of the tokens that the weight comes to.
+    shares: Mapping[str, float] = {}
+
+    @property
+    def trained_values(self) -> dict[str, str]:
+        """`values`, with each weight replaced by its share. Tables and plots show these."""
+        return self.values | {key: f"{share:.6g}" for key, share in self.shares.items()}
 
 
 def short_key(key: str) -> str:
@@ -57,6 +64,8 @@ class Experiment:
     command_line: CommandLine = field(default_factory=CommandLine)
     # The references that variants name themselves with `against`, which hold under any baseline.
     own_references: Mapping[str, str] = field(default_factory=dict)
+    # For each mixture, the weights that the user gave, which `mixtures` scales to sum to 1.
+    mixture_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
 
     @property
     def is_narrowed(self) -> bool:

@@ -25,7 +25,7 @@ class VariantConfig:
     rules: Mapping[str, Any] = field(default_factory=dict)
     # The variant to compare it with, in place of the baseline.
     against: str | None = None
-    # Makes it a mixture: each ingredient's weight in a run's tokens.
+    # Makes it a mixture: each ingredient's weight in a run's tokens. Weights are scaled to sum to 1.
     mix: Annotated[Mapping[str, Weight], Field(min_length=1)] | None = None
     # Added to each seed. It makes a control: the same data under other seeds.
     seed_offset: Annotated[int, Field(ge=0, lt=2**32)] | None = None
