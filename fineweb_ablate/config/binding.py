@@ -3,13 +3,14 @@
 Work needs them all, checked (`Bound`). A reader of stored results needs none, and they may be gone (`Unbound`).
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from os.path import isfile
 from pathlib import Path
 from typing import Any, Protocol
 
-from data_pipeline.sources.files import FILE_NAMES, has_name_of
+from data_pipeline.sources.files import FILE_NAMES, has_name_of, reason_in_folder
+from data_pipeline.sources.left_out import is_companion
 from fineweb_ablate.config.language import STAND_IN_THRESHOLDS, Thresholds, read_thresholds
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import Call, bind, is_plugin, load_plugin
@@ -77,6 +78,8 @@ class Unbound:
 
 
 def _formats_in(corpus: Path) -> list[str]:
-    files: Iterable[Path] = corpus.rglob("[!.]*") if corpus.is_dir() else [corpus]
-    names = [file.name for file in files]
-    return [kind for kind in FILE_NAMES if any(has_name_of(kind, name) for name in names)]
+    if not corpus.is_dir():
+        return [kind for kind in FILE_NAMES if has_name_of(kind, corpus.name)]
+    paths = [file.relative_to(corpus).parts for file in corpus.rglob("*") if file.is_file()]
+    data = [parts for parts in paths if not is_companion(parts)]
+    return [kind for kind in FILE_NAMES if any(reason_in_folder(parts, kind) is None for parts in data)]

@@ -17,7 +17,7 @@ from fineweb_ablate.results.judge import judge
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.metrics import METRICS
-from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED, PROGRESS_COLUMNS, by_checkpoint
+from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED, PROGRESS_COLUMNS, read_runs
 from fineweb_ablate.verdicts.score_file import name_key, read_score_file
 
 # With no `baseline=`, the first of these that the file has.
@@ -32,7 +32,7 @@ def import_findings(file: Path, experiment: Experiment) -> Findings:
     try:
         frame = read_score_file(file)
         axis = next((column for column in PROGRESS_COLUMNS if column in frame), "")
-        runs, missing = _read_runs(frame, axis, judging.allow_differences)
+        runs, missing = _runs_and_gaps(frame, axis, judging.allow_differences)
     except ValueError as error:
         raise UserError(str(error)) from error
     if not runs:
@@ -82,7 +82,7 @@ def import_findings(file: Path, experiment: Experiment) -> Findings:
     return replace(findings, notes=file_notes + notes.on_verdicts(findings))
 
 
-def _read_runs(
+def _runs_and_gaps(
     frame: pd.DataFrame, axis: str, allow_differences: Sequence[str]
 ) -> tuple[list[RunResult], dict[Run, str]]:
     """The runs that have a score, and why each other pair of a variant and a seed has none."""
@@ -90,7 +90,7 @@ def _read_runs(
     averaged = in_order.groupby(["variant", "seed"], sort=False).tail(CHECKPOINTS_AVERAGED)
     failed = {Run(row.variant, row.seed) for row in averaged[averaged["score"].isna()].itertuples()}
     is_usable = [run not in failed for run in map(Run, frame["variant"], frame["seed"])]
-    scores_by_run = by_checkpoint(frame[is_usable].dropna(subset="score"), allow_differences)
+    scores_by_run, copies = read_runs(frame[is_usable].dropna(subset="score"), allow_differences)
 
     metric = frame.attrs["metric"]
     runs = []
@@ -101,11 +101,10 @@ def _read_runs(
     expected = [
         Run(variant, seed) for variant in dict.fromkeys(frame["variant"]) for seed in dict.fromkeys(frame["seed"])
     ]
-    missing = {
-        run: "failed: the file lacks a score for it" if run in failed else "not in the file"
-        for run in expected
-        if run not in scores_by_run
+    reasons = dict.fromkeys(failed, "failed: the file lacks a score for it") | {
+        Run(*run): why for run, why in copies.items()
     }
+    missing = {run: reasons.get(run, "not in the file") for run in expected if run not in scores_by_run}
     return runs, missing
 
 

@@ -10,7 +10,7 @@ from fineweb_ablate.results.catalog import Judging
 from fineweb_ablate.results.findings import RunResult
 from fineweb_ablate.results.looks import Look, record_looks
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.verdicts.decide import decide, paper_rule
+from fineweb_ablate.verdicts.decide import judge_runs, paper_rule
 from fineweb_ablate.verdicts.metrics import METRICS
 
 # A variant's run, and its reference's under the same seed.
@@ -43,16 +43,13 @@ def judge(
 
     `subjects` has a key for each comparison that no seed changes. `too_costly` and `unchanged` are as for `decide`.
     """
-    import pandas as pd
-
     if not references:
         return {}
     metric = judging.metric
     pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
     looks = record_looks(store, {variant: _look(pairs[variant], metric, subjects.get(variant)) for variant in pairs})
-    scores = [(*result.run, METRICS[metric].sign * result.score(metric)) for result in runs]
-    frame = decide(
-        pd.DataFrame(scores, columns=["variant", "seed", "score"]),
+    frame = judge_runs(
+        {result.run: METRICS[metric].sign * result.score(metric) for result in runs},
         str(judging.baseline),
         against=references,
         min_gain=judging.min_gain,

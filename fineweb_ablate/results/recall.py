@@ -52,7 +52,9 @@ def read_typed(line: CommandLine, command_keys: Sequence[str]) -> Typed:
             experiments = outline(replace(settings, config_dir=None, multirun=False), command_keys)
         except UserError:
             raise problem from None
-        return Typed(line, command_keys, experiments, problem)
+        # With no experiment named, `baseline=` is about the one that is recalled.
+        is_only_baseline = not line.without(*command_keys).defining and line.value_of(*BASELINE_KEYS) is not None
+        return Typed(line, command_keys, experiments, None if is_only_baseline else problem)
 
 
 def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
@@ -149,14 +151,14 @@ def _as_typed(experiment: Experiment, needs_results: bool) -> StoredExperiment |
     judging = judging_of(experiment)
     if judging.baseline != catalog.judging.baseline and not _can_take_baseline(catalog, judging.baseline):
         return None
-    against = {
+    catalog = _judged(catalog, judging)
+    # A variant that has left the file, or whose reference is new in it, is compared as it was.
+    references = {
         variant: reference
-        for variant, reference in experiment.own_references.items()
-        if {variant, reference} <= set(catalog.variants)
+        for variant, reference in experiment.references.items()
+        if variant in catalog.references and reference in catalog.variants
     }
-    # Variants that have left the file keep what they named.
-    against |= {name: other for name, other in catalog.own_references.items() if name not in experiment.variants}
-    catalog = _judged(replace(catalog, own_references=against, given_verdicts={}), judging)
+    catalog = replace(catalog, references=catalog.references | references)
     notes = change_notes(catalog.origins, experiment, experiment.command_line.folder, store.folder)
     return as_stored(experiment, catalog, notes)
 
@@ -223,7 +225,7 @@ def _with_typed_overrides(experiment: StoredExperiment, typed: Typed) -> StoredE
             raise UserError(f"The runs of {catalog.name} cannot be judged with that baseline. {_baselines(catalog)}")
         changed["baseline"] = baseline
     if changed:
-        catalog = _judged(replace(catalog, given_verdicts={}), replace(catalog.judging, **changed))
+        catalog = _judged(catalog, replace(catalog.judging, **changed))
     seed = experiment.seed if typed.config.seed is None else typed.config.seed
     return replace(experiment, catalog=catalog, seed=seed)
 
@@ -246,16 +248,14 @@ def _baselines(catalog: Catalog) -> str:
 
 def _judged(catalog: Catalog, judging: Judging) -> Catalog:
     """The catalog under other settings that judge."""
-    baseline = judging.baseline
-    references = {
-        variant: catalog.own_references.get(variant, baseline)
-        for variant in catalog.variants
-        if baseline and variant != baseline
-    }
+    references, baseline = catalog.references, judging.baseline
+    if baseline and baseline != catalog.judging.baseline:
+        others = [variant for variant in catalog.variants if variant != baseline]
+        references = {variant: catalog.own_references.get(variant, baseline) for variant in others}
     settings = dict(catalog.settings)
     if settings:
         judged_with = {key.name: getattr(judging, key.name) for key in fields(Judging)}
         settings["experiment"] = (
             settings["experiment"] | judged_with | {"allow_differences": list(judging.allow_differences)}
         )
-    return replace(catalog, judging=judging, references=references, settings=settings)
+    return replace(catalog, judging=judging, references=references, settings=settings, given_verdicts={})

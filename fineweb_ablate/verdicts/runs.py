@@ -59,11 +59,6 @@ def read_runs(scores: pd.DataFrame, allow_differences: Collection[str]) -> Runs:
     )
 
 
-def by_checkpoint(scores: pd.DataFrame, allow_differences: Collection[str]) -> Checkpoints:
-    """The runs that count, for a caller that does not list the copies."""
-    return read_runs(scores, allow_differences).checkpoints
-
-
 def _by_checkpoint(scores: pd.DataFrame, allowed: Collection[str]) -> Checkpoints:
     progress = next((column for column in PROGRESS_COLUMNS if column in scores), None)
     refuse_summaries(list(zip(scores["variant"], scores["seed"], strict=True)))

@@ -94,7 +94,7 @@ def test_it_is_judged_anew_without_its_inputs(finished, copy, arguments):
     turned = ablate_json("report", *arguments, f"baseline={FILTERED}", cwd=copy)["verdicts"]["raw"]
     assert (turned["against"], turned["delta"]) == (FILTERED, -before["delta"])
     assert {run["seed"] for run in ablate_json("report", *arguments, "seed=2", cwd=copy)["runs"]} == {2}
-    assert "absent" not in ablate("report", *arguments, "baseline=absent", cwd=copy, status=2).stdout
+    assert "baseline" in ablate("report", *arguments, "baseline=absent", cwd=copy, status=2).stderr
 
 
 def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
@@ -116,3 +116,15 @@ def test_a_catalog_from_a_newer_release_is_left_alone_and_a_deleted_one_is_made_
         assert catalog.read_text() == content
     catalog.unlink()
     assert results(ablate_json("report", cwd=copy)) == results(finished[1])
+
+
+def test_files_that_are_not_read_are_named_in_every_answer_about_the_data(copy):
+    write_files(copy, {"crawl/removed/a.jsonl": jsonl(["Dropped by another tool"])})
+    for command in (
+        ["data", *RUN],
+        ["run", *RUN],
+        ["report"],
+        ["inspect", *RUN],
+        ["export", *RUN, "variant=raw", "out=out"],
+    ):
+        assert any("removed/a.jsonl" in note for note in ablate_json(*command, "count_tokens=false", cwd=copy)["notes"])

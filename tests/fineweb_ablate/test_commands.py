@@ -29,7 +29,7 @@ def test_help_shows_its_keys_and_an_example_that_uses_none_of_anothers(command, 
 
 
 def test_every_declared_key_is_a_setting():
-    config = compose()
+    config = compose().config
     for key in {key.name for command in COMMANDS.values() for key in command.keys}:
         attrgetter(SHORT_KEYS.get(key, key))(config)
     with pytest.raises(AttributeError):
