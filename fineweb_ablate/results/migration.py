@@ -33,8 +33,9 @@ from fineweb_ablate.results.catalog_files import save_catalog
 from fineweb_ablate.results.changes import code_versions, definition_of, local_path
 from fineweb_ablate.results.evidence import read_evidence
 from fineweb_ablate.results.traced_recipes import RecordedEntries, TracedRecipe, trace_recipe
+from fineweb_ablate.store.command_line import BASELINE_KEYS
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.records import Record, record_id
+from fineweb_ablate.store.records import Record, id_with_baseline, record_id
 from training.config import ModelConfig
 
 RUN_LABEL = re.compile(r"train (?P<variant>.*) seed (?P<seed>\d+)", re.DOTALL)
@@ -62,7 +63,8 @@ def outline_of(record: Record, store: Store) -> Experiment | str:
     except UserError as error:
         return str(error)
     for experiment in experiments:
-        if len(experiments) == 1 or record_id(store.folder, record.command_line, experiment.sweep_id) == record.id:
+        plain_id = record_id(store.folder, record.command_line, experiment.sweep_id)
+        if len(experiments) == 1 or record.id in (plain_id, id_with_baseline(plain_id, line)):
             return experiment
     return "its sweep has other values now"
 
@@ -195,7 +197,7 @@ class _Migration:
             if name in recipes
             for verdict in self._given_verdicts(recipes[name], name, variants)
         }
-        named = self.record.command_line.value_of("baseline", "experiment.baseline")
+        named = self.record.command_line.value_of(*BASELINE_KEYS)
         never_judged = (verdict["against"] for verdict in given.values() if verdict["against"] not in given)
         baseline = named if named in variants else next(never_judged, next(iter(variants), None))
         given.pop(str(baseline), None)

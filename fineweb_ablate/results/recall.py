@@ -21,12 +21,18 @@ from fineweb_ablate.results.catalog_files import has_catalog, read_latest, read_
 from fineweb_ablate.results.cataloguing import catalog_of, judging_of
 from fineweb_ablate.results.changes import change_notes
 from fineweb_ablate.results.migration import migrate, outline_of
-from fineweb_ablate.store.command_line import JUDGING_KEYS, CommandLine
+from fineweb_ablate.store.command_line import BASELINE_KEYS, JUDGING_KEYS, CommandLine
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.records import SEARCH_SUFFIX, Record, read_record, read_records, record_id
+from fineweb_ablate.store.records import (
+    SEARCH_SUFFIX,
+    Record,
+    id_with_baseline,
+    read_record,
+    read_records,
+    record_file,
+    record_id,
+)
 from fineweb_ablate.text import unknown
-
-BASELINE_KEYS = ("baseline", "experiment.baseline")
 
 
 class Typed(NamedTuple):
@@ -124,7 +130,21 @@ def stored_as_it_is_now(experiment: Experiment) -> StoredExperiment:
 
 
 def id_of(experiment: Experiment) -> str:
-    return record_id(experiment.config.store, experiment.command_line, experiment.sweep_id)
+    """The id of the experiment's record.
+
+    `baseline=` only judges, except where it brings a variant in or others are built on it. There, the first baseline
+    to be recorded has the plain id, as all had in earlier releases, and each further one gets an id of its own.
+    """
+    config, line = experiment.config, experiment.command_line
+    plain_id = record_id(config.store, line, experiment.sweep_id)
+    if config.experiment.name and not config.experiment.candidates and not config.anneal.enabled:
+        return plain_id
+    baseline = line.value_of(*BASELINE_KEYS)
+    further_id = id_with_baseline(plain_id, line)
+    if record_file(config.store, further_id).exists():
+        return further_id
+    first = read_record(config.store, plain_id) or read_record(config.store, plain_id + SEARCH_SUFFIX)
+    return further_id if first and first.command_line.value_of(*BASELINE_KEYS) != baseline else plain_id
 
 
 def as_stored(experiment: Experiment, catalog: Catalog, notes: Sequence[str] = ()) -> StoredExperiment:
@@ -181,7 +201,13 @@ def _defining(typed: Typed) -> set[str]:
 def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[tuple[Record, Catalog]]:
     """The experiments of the latest command line that holds all of the typed one. An equal line goes first."""
     given = _defining(typed)
-    records = sorted(read_records(store.folder), key=lambda record: record.command_line.defining != given)
+    baseline = typed.line.value_of(*BASELINE_KEYS)
+
+    def distance(record: Record) -> tuple[bool, bool]:
+        line = record.command_line
+        return line.defining != given, bool(given) and line.value_of(*BASELINE_KEYS) != baseline
+
+    records = sorted(read_records(store.folder), key=distance)
     for record in records:
         if given <= record.command_line.defining and (catalog := catalog_for(record, store, needs_results)):
             is_search = record.id.endswith(SEARCH_SUFFIX)
@@ -194,13 +220,12 @@ def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[t
 
 def _is_sibling(record: Record, other: Record) -> bool:
     """Whether both are experiments of one sweep."""
-    line, other_line = record.command_line, other.command_line
-    is_same_line = (line.folder, line.config_dir, line.defining) == (
-        other_line.folder,
-        other_line.config_dir,
-        other_line.defining,
-    )
-    return is_same_line and line.multirun and other.id != record.id and not other.id.endswith(SEARCH_SUFFIX)
+
+    def sweep_of(line: CommandLine) -> tuple[object, ...]:
+        return line.folder, line.config_dir, line.defining, line.value_of(*BASELINE_KEYS)
+
+    is_same_sweep = record.command_line.multirun and sweep_of(record.command_line) == sweep_of(other.command_line)
+    return is_same_sweep and other.id != record.id and not other.id.endswith(SEARCH_SUFFIX)
 
 
 def _with_changes(record: Record, catalog: Catalog, store: Store, *notes: str) -> StoredExperiment:

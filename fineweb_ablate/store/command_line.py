@@ -7,10 +7,10 @@ from pathlib import Path
 
 # These say how any command works, and leave the experiment the same. So do a command's own keys.
 GENERAL_KEYS = ("workdir", "json", "offline", "executor", "hydra")
+BASELINE_KEYS = ("baseline", "experiment.baseline")
 # These change verdicts, and no stored work.
 JUDGING_KEYS = (
-    "baseline",
-    "experiment.baseline",
+    *BASELINE_KEYS,
     "experiment.metric",
     "experiment.min_gain",
     "experiment.max_tokens_removed",

@@ -17,7 +17,7 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.store.command_line import CommandLine
+from fineweb_ablate.store.command_line import BASELINE_KEYS, CommandLine
 from fineweb_ablate.store.files import read_versioned, write_whole
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.tasks import Task, walk
@@ -53,6 +53,11 @@ def record_id(store: Path, line: CommandLine, sweep_id: str | None) -> str:
     """Equal for all command lines that define the same work."""
     line = _movable(line, store)
     return key_of([line.folder, line.config_dir, sorted(line.defining), sweep_id])[:8]
+
+
+def id_with_baseline(plain_id: str, line: CommandLine) -> str:
+    """For a command line that differs from a recorded one only in a baseline which defines other work."""
+    return key_of([plain_id, line.value_of(*BASELINE_KEYS)])[:8]
 
 
 def experiment_id(record_id: str) -> str:
