@@ -102,10 +102,14 @@ def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
     assert "no scored run" in ablate("report", "experiment=demo", "eval.data=packaged", cwd=copy, status=2).stderr
 
 
-def test_candidates_on_another_baseline_are_not_given_these_runs(copy):
-    command = ["source=jsonl", "source.path=crawl", *RUN[5:], "candidates=[top_2gram]", "experiment.seeds=[1,2]"]
-    ablate("run", *command, "baseline=raw", cwd=copy)
-    assert "were built on raw" in ablate("report", "baseline=with_top_2gram", cwd=copy, status=2).stderr
+def test_the_same_candidates_on_another_baseline_are_another_experiment(copy):
+    command = ["source=jsonl", "source.path=crawl", *RUN[5:], "candidates=[top_2gram]", "experiment.seeds=[1]"]
+    outputs = {name: ablate_json("run", *command, f"baseline={name}", cwd=copy) for name in ("raw", "pii")}
+    ablate("gc", "delete=true", cwd=copy)
+    shutil.rmtree(copy / "crawl")
+    for name, output in outputs.items():
+        assert results(ablate_json("report", *command, f"baseline={name}", cwd=copy)) == results(output)
+    assert "were built on pii" in ablate("report", "baseline=with_top_2gram", cwd=copy, status=2).stderr
 
 
 def test_a_catalog_from_a_newer_release_is_left_alone_and_a_deleted_one_is_made_again(finished, copy):
