@@ -1,4 +1,4 @@
-"""What the blocklists in datatrove's wheel say about a URL."""
+"""What the blocklists in datatrove's wheel, or a user's own, say about a URL."""
 
 import re
 import tarfile
@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import xxhash
+
+from data_pipeline.signals.blocklist import is_blocked
 
 BUILT_IN = Path("url-blocklist")
 SEPARATORS = re.compile(r"[^a-z0-9]+")
@@ -28,12 +30,19 @@ def url_matches(url: str | None, blocklist: Path = BUILT_IN) -> UrlMatches:
     if not url:
         return UrlMatches()
     url = url.lower()
-    host = _host_splitter()(url)
+    if _is_built_in(blocklist):
+        # As in FineWeb, this list is asked only for the registered domain and for the whole host.
+        host = _host_splitter()(url)
+        blocked_domain = _listed(blocklist, host.top_domain_under_public_suffix) or _listed(blocklist, host.fqdn)
+        blocked_page = _listed(blocklist, _page_entry(url))
+    else:
+        # A user gives a list to one rule, and means all of its entries.
+        blocked_domain = blocked_page = is_blocked(url, blocklist)
     words = SEPARATORS.split(url)
     letters = "".join(words)
     return UrlMatches(
-        blocked_domain=_listed(blocklist, host.top_domain_under_public_suffix) or _listed(blocklist, host.fqdn),
-        blocked_page=_listed(blocklist, _page_entry(url)),
+        blocked_domain=blocked_domain,
+        blocked_page=blocked_page,
         banned_url_words=len(_word_list("banned_words.txt").intersection(words)),
         soft_banned_url_words=len(_word_list("soft_banned_words.txt").intersection(words)),
         banned_url_substring=any(part in letters for part in _word_list("banned_subwords.txt")),
@@ -66,11 +75,17 @@ def _listed(blocklist: Path, entry: str) -> bool:
 
 @cache
 def _hashes(blocklist: Path) -> np.ndarray:
-    """The sorted hashes of a list's entries. The built-in list is stored so, and a user's is text."""
-    if blocklist.name == BUILT_IN.name:
-        return np.memmap(blocklist, np.uint64, "r")
-    domains = blocklist.read_text("utf-8-sig").lower().split()
-    return np.sort(np.fromiter(map(xxhash.xxh3_64_intdigest, domains), np.uint64))
+    return np.memmap(blocklist, np.uint64, "r")
+
+
+@cache
+def _is_built_in(blocklist: Path) -> bool:
+    """Whether `build_blocklist` wrote the file. A user's text may have the same name."""
+    if blocklist.name != BUILT_IN.name:
+        return False
+    with blocklist.open("rb") as file:
+        # The lowest of millions of hashes has two bytes of zero at its top, and text has not.
+        return file.read(8)[6:] == bytes(2)
 
 
 @cache
