@@ -6,6 +6,9 @@ For example:
     prompt = read_rubric("education").replace(PLACEHOLDER, text)
     for key, reply in teacher.ask([("first", prompt)]):
         print(key, parse_score(reply))
+
+A reply is plain text, so that a stored one can be judged like a new one. Reasoning stands between `<think>` and
+`</think>`, and a reply that reached the limit of tokens ends with `CUT_OFF`.
 """
 
 import re
@@ -28,6 +31,14 @@ PLACEHOLDER = "{document}"
 # "3 or 4", "3.5" and "3/10" are caught whole, so that they are not read as 3.
 STATED_SCORE = re.compile(r"score[ *_]*:[\s*_]*(\d+(?: ?(?:[-\u2013/]|or|to|out of) ?\d+|[.,]\d+)*)", re.IGNORECASE)
 PLAIN_SCORE = re.compile(rf"([0-{TOP_SCORE}])(?:\.0)?(?: ?(?:/|out of) ?{TOP_SCORE})?\.?")
+CUT_OFF = "\n[cut off at max_tokens]"
+THINKING_STARTS = "<think>"
+# The tags of Qwen and DeepSeek, and those of other reasoning models.
+REASONING_START = re.compile(r"<think(?:ing)?>|\[THINK\]")
+REASONING_END = re.compile(r"</think(?:ing)?>|\[/THINK\]")
+TAG = re.compile(r"<.+>|\[.+\]")
+# Asking stops when this many replies are unfinished, and they are most of all so far.
+UNFINISHED_TO_STOP = 16
 # Rate limits and passing faults of the server.
 RETRIED = (408, 429, 500, 502, 503, 504, 529)
 BACK_OFF = Retry(
@@ -62,10 +73,63 @@ def read_rubric(name: str) -> str:
 
 
 def parse_score(reply: str) -> int | None:
-    """The score in a reply, or None unless it states one whole score and no other."""
-    statements = STATED_SCORE.findall(reply) or [reply.strip()]
-    scores = {int(match[1]) if match else None for match in map(PLAIN_SCORE.fullmatch, statements)}
+    """The score in a reply, or None unless its answer states one whole score and no other."""
+    answer = _answer(reply)
+    statements = STATED_SCORE.findall(answer)
+    # Further on in a reply that was cut off, a score may be just a thought on the way.
+    if statements and reply.endswith(CUT_OFF) and not STATED_SCORE.match(answer.lstrip("*_# ")):
+        return None
+    scores = {int(match[1]) if match else None for match in map(PLAIN_SCORE.fullmatch, statements or [answer])}
     return scores.pop() if len(scores) == 1 else None
+
+
+def _answer(reply: str) -> str:
+    """What a reply says apart from its reasoning. A chat template may have opened that, or a limit left it open."""
+    after_reasoning = REASONING_END.split(reply.removesuffix(CUT_OFF))[-1]
+    return REASONING_START.split(after_reasoning)[0].strip()
+
+
+def why_unfinished(reply: str) -> str | None:
+    """Why the teacher never came to a score, and what to change. None if it finished, with or without one."""
+    if parse_score(reply) is not None:
+        return None
+    has_reasoned = REASONING_START.search(reply) or REASONING_END.search(reply)
+    if has_reasoned and not _answer(reply):
+        return (
+            "The teacher spends its tokens on reasoning, and gives no answer. "
+            "Raise classifier.request.max_tokens, to 4096 for example, or switch its reasoning off."
+        )
+    if reply.endswith(CUT_OFF):
+        return "The teacher's reply is cut off before its score. Raise classifier.request.max_tokens."
+    if not reply.strip():
+        return "The teacher's reply is empty. If it reasons before it answers, raise classifier.request.max_tokens."
+    return None
+
+
+def _stop_if_unfinished(replies: Replies) -> Replies:
+    """Pass the replies on, and stop early if most are unfinished, since the rest would be paid for in vain."""
+    unfinished = 0
+    for count, (key, reply) in enumerate(replies, 1):
+        # First, so that the caller stores it.
+        yield key, reply
+        cause = why_unfinished(reply) if isinstance(reply, str) else None
+        if cause:
+            unfinished += 1
+            if unfinished >= UNFINISHED_TO_STOP and unfinished > count / 2:
+                raise DataError(f"{unfinished} of the first {count} replies have no score. {cause}")
+
+
+def _reply_in(completion: Mapping[str, Any]) -> str:
+    """The text of a chat completion, marked if it is cut off or holds only reasoning."""
+    choice = completion["choices"][0]
+    message = choice["message"]
+    reply = message.get("content") or ""
+    # Servers give the reasoning under one of two names, or only count its tokens.
+    reasoning = message.get("reasoning_content") or message.get("reasoning") or ""
+    token_counts = (completion.get("usage") or {}).get("completion_tokens_details") or {}
+    if not reply.strip() and (reasoning or token_counts.get("reasoning_tokens")):
+        reply = f"{THINKING_STARTS}{reasoning}"
+    return reply + CUT_OFF if choice.get("finish_reason") == "length" else reply
 
 
 class Endpoint:
@@ -91,7 +155,7 @@ class Endpoint:
 
         # Unlike an executor's, these threads do not hold up Ctrl-C.
         with ThreadPool(self.concurrency) as pool:
-            yield from pool.imap_unordered(reply_with_key, prompts)
+            yield from _stop_if_unfinished(pool.imap_unordered(reply_with_key, prompts))
 
     def _reply(self, prompt: str) -> str | DataError:
         """The reply to one prompt. An error that concerns only this prompt is returned, and any other is raised."""
@@ -108,7 +172,7 @@ class Endpoint:
         if not response.ok:
             raise DataError(answer)
         try:
-            return self._without_key(response.json()["choices"][0]["message"]["content"] or "")
+            return self._without_key(_reply_in(response.json()))
         except (ValueError, LookupError, TypeError, AttributeError):
             raise DataError(f"That is no chat completion. Does the URL end in /v1? {answer}") from None
 
@@ -134,17 +198,37 @@ class LocalTeacher:
         except Exception as error:  # Each file format has its own error types.
             raise DataError(f"Cannot load the teacher {model}: {error}") from error
         self.tokenizer.pad_token = self.tokenizer.pad_token or self.tokenizer.eos_token
-        # A page that spells out a special token must not end the user's turn.
-        special = [token.content for token in self.tokenizer.added_tokens_decoder.values() if token.special]
-        self.special = re.compile("|".join(map(re.escape, special)) or "(?!)")
+        added = self.tokenizer.added_tokens_decoder.values()
+        # Tags such as <think> steer a model too, though they are not marked as special.
+        spellings = [token.content for token in added if token.special or TAG.fullmatch(token.content)]
+        starts = [f"{re.escape(spelling[0])}(?={re.escape(spelling[1:])})" for spelling in spellings]
+        self.control_token_start = re.compile("|".join(starts) or "(?!)")
+        ends = self.network.generation_config.eos_token_id
+        self.end_ids = set(ends) if isinstance(ends, list) else {ends}
 
     def ask(self, prompts: Prompts) -> Replies:
+        return _stop_if_unfinished(self._generate(prompts))
+
+    def _generate(self, prompts: Prompts) -> Replies:
         for batch in batched(prompts, self.batch_size):
-            chats = [[{"role": "user", "content": self.special.sub(" ", prompt)}] for _, prompt in batch]
+            chats = [[{"role": "user", "content": self._as_text(prompt)}] for _, prompt in batch]
             inputs = self.tokenizer.apply_chat_template(
                 chats, add_generation_prompt=True, padding=True, return_tensors="pt", return_dict=True
             ).to(self.network.device)
             outputs = self.network.generate(**inputs, max_new_tokens=self.max_tokens, do_sample=False)
             prompt_length = inputs["input_ids"].shape[1]
-            replies = self.tokenizer.batch_decode(outputs[:, prompt_length:], skip_special_tokens=True)
-            yield from zip((key for key, _ in batch), replies, strict=True)
+            for (key, _), ids in zip(batch, outputs.tolist(), strict=True):
+                yield key, self._decode(prompt_ids=ids[:prompt_length], reply_ids=ids[prompt_length:])
+
+    def _as_text(self, prompt: str) -> str:
+        """Put a space into each control token that a page spells out, so that it cannot end the user's turn."""
+        return self.control_token_start.sub(r"\g<0> ", prompt)
+
+    def _decode(self, prompt_ids: list[int], reply_ids: list[int]) -> str:
+        reply = self.tokenizer.decode(reply_ids, skip_special_tokens=True)
+        if self.end_ids.intersection(reply_ids):
+            return reply
+        # Some chat templates end by opening the reasoning themselves.
+        if self.tokenizer.decode(prompt_ids).rstrip().endswith(THINKING_STARTS):
+            reply = THINKING_STARTS + reply
+        return reply + CUT_OFF
