@@ -1,12 +1,16 @@
 """Languages by FineWeb2's names, such as spa_Latn, from datatrove's table of word splitters."""
 
 import csv
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import cache
 from importlib.resources import files
 from typing import NamedTuple
 
 from data_pipeline import DataError
+from data_pipeline.pieces import NEWLINE, pieces
+
+# A splitter takes hundreds of bytes for each word, so a longer line is cut: at its last space that fits, if it has one.
+LONGEST_LINE = 2**19
 
 
 class Language(NamedTuple):
@@ -43,3 +47,16 @@ def word_splitter(language: str) -> Callable[[str], list[str]]:
     except Exception as error:  # Each splitter has its own error types. One that is missing names its package.
         raise DataError(f"Cannot split {language} into words: {error}") from error
     return split
+
+
+def word_batches_in(language: str, text: str) -> Iterator[list[str]]:
+    """The words of a text in this language, a list at a time. A long text is cut between lines."""
+    split = word_splitter(language)
+    for piece in pieces(text, NEWLINE):
+        start = 0
+        while len(piece) - start > LONGEST_LINE:
+            space = piece.rfind(" ", start + 1, start + LONGEST_LINE)
+            stop = space if space > 0 else start + LONGEST_LINE
+            yield split(piece[start:stop])
+            start = stop
+        yield split(piece[start:])

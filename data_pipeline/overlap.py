@@ -2,12 +2,13 @@
 
 import re
 import string
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from unicodedata import normalize
 
 import numpy as np
 
-from data_pipeline.ngrams import MULTIPLIER, lengthen
+from data_pipeline.ngrams import MULTIPLIER, HashScreen, lengthen
+from data_pipeline.pieces import ANYWHERE, pieces
 
 # About thirteen English words. Counting bytes also serves scripts without spaces.
 WINDOW_BYTES = 64
@@ -15,21 +16,31 @@ WINDOW_BYTES = 64
 MOST_WINDOWS = 1000
 ASCII_IGNORED = (string.whitespace + string.punctuation).encode()
 OTHERS_IGNORED = re.compile(r"\W+")
-# The top bits of a hash, which index a table of the passages' windows.
-SCREEN_BITS = 24
 
 
 def window_hashes(text: str) -> np.ndarray:
     """A hash of each run of `WINDOW_BYTES` bytes among the text's letters and digits."""
+    return np.concatenate(list(_window_batches(text)))
+
+
+def _window_batches(text: str) -> Iterator[np.ndarray]:
+    letters = b""
+    for piece in pieces(text, ANYWHERE):
+        # A window may begin in the piece before.
+        letters = letters[-(WINDOW_BYTES - 1) :] + _letters(piece)
+        hashes = np.frombuffer(letters, np.uint8).astype(np.uint64)
+        # Each step joins two neighbouring windows into one of twice the length.
+        length = 1
+        while length < WINDOW_BYTES:
+            hashes = lengthen(hashes[:-length], hashes[length:])
+            length *= 2
+        yield hashes * MULTIPLIER
+
+
+def _letters(text: str) -> bytes:
     # Removing ASCII's marks first leaves the slower pattern few matches.
-    letters = normalize("NFKD", text).casefold().encode().translate(None, ASCII_IGNORED).decode()
-    hashes = np.frombuffer(OTHERS_IGNORED.sub("", letters).encode(), np.uint8).astype(np.uint64)
-    # Each step joins two neighbouring windows into one of twice the length.
-    length = 1
-    while length < WINDOW_BYTES:
-        hashes = lengthen(hashes[:-length], hashes[length:])
-        length *= 2
-    return hashes * MULTIPLIER
+    content = normalize("NFKD", text).casefold().encode().translate(None, ASCII_IGNORED).decode()
+    return OTHERS_IGNORED.sub("", content).encode()
 
 
 class Passages:
@@ -38,23 +49,17 @@ class Passages:
     def __init__(self, texts: Sequence[str]) -> None:
         # A window belongs to the shortest passage that has it, so one that lies within another is still found.
         windows = sorted(map(window_hashes, texts), key=len)
-        self.hashes, first = np.unique(np.concatenate(windows), return_index=True)
-        self.passage_of_window = np.repeat(np.arange(len(texts)), list(map(len, windows)))[first]
+        passage_numbers = np.repeat(np.arange(len(texts), dtype=np.int32), list(map(len, windows)))
+        hashes = np.concatenate(windows)
+        del windows
+        hashes, first = np.unique(hashes, return_index=True)
+        self.screen = HashScreen(hashes)
+        self.passage_of_window = passage_numbers[first]
         self.window_counts = np.minimum(np.bincount(self.passage_of_window), MOST_WINDOWS)
-        # Spares nearly every window a binary search.
-        self.screen = np.zeros(2**SCREEN_BITS, bool)
-        self.screen[_top_bits(self.hashes)] = True
 
     def largest_share_in(self, text: str) -> float:
         """The largest share of any one passage's windows that the text holds."""
-        hashes = window_hashes(text)
-        candidates = np.unique(hashes[self.screen[_top_bits(hashes)]])
-        positions = np.searchsorted(self.hashes, candidates) % len(self.hashes)
-        shared = positions[self.hashes[positions] == candidates]
+        shared = self.screen.find(_window_batches(text))
         passages, shared_counts = np.unique(self.passage_of_window[shared], return_counts=True)
         shares = shared_counts / self.window_counts[passages]
         return min(1.0, float(shares.max(initial=0)))
-
-
-def _top_bits(hashes: np.ndarray) -> np.ndarray:
-    return hashes >> np.uint64(64 - SCREEN_BITS)

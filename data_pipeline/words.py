@@ -15,7 +15,8 @@ import numpy as np
 from datatrove.utils.text import PUNCTUATION_SET
 from xxhash import xxh3_64_intdigest
 
-from data_pipeline.languages import word_splitter
+from data_pipeline.languages import word_batches_in
+from data_pipeline.pieces import count_matches, is_long, pieces, substitute, unicode_line_batches, word_batches
 
 # `role` is one byte, padded with a zero: "." for a mark that closes a sentence, "," for other punctuation, "\n" for the
 # end of a line, and "w" for all else. So the roles of a text are a string that a pattern can search.
@@ -27,6 +28,7 @@ IS_PUNCTUATION = 2
 # Among the roles: a closing mark, any other punctuation, and then a word.
 NEXT_SENTENCE = re.compile(rb"\.[,\0]*w")
 HYPHENATED = re.compile(r"[A-Za-z]+(?:-[A-Za-z]+)+")
+SPACE = re.compile(" ")
 OTHER_SPACE = re.compile(r"[^\S ]")
 
 # spaCy's time on one chunk is quadratic, so a longer one counts as one word.
@@ -34,19 +36,32 @@ LONGEST_SPLIT_CHUNK = 2_000
 # No suffix that spaCy splits off is longer, but for a row of full stops.
 LONGEST_SUFFIX = 12
 CHUNKS_REMEMBERED = 500_000
+CHARACTERS_REMEMBERED = 4_000_000
+LONGEST_CACHED_WORD = 100
 # spaCy splits these marks off the end of any word, but a full stop only after some characters.
 MARKS_AFTER_ANY_WORD = frozenset(',;:!?)"”')
 BEFORE_FULL_STOP = frozenset(string.ascii_lowercase + string.digits)
 
 
-@lru_cache(maxsize=1)
 def split_words(text: str, language: str | None = None) -> np.ndarray:
     """The text's words, as an array of `WORD`. With a `language`, datatrove splits them, which is far slower."""
+    # Several signals ask for the same text in a row. A long one's words are too large to keep.
+    return _split_words(text, language) if is_long(text) else _split_remembered(text, language)
+
+
+def _split_words(text: str, language: str | None) -> np.ndarray:
     splitter = _splitter()
+    packed = bytearray()
     if language is None:
-        return splitter.words_of(text.split())
-    packed = [_pack(word, splitter.closing_marks) for word in word_splitter(language)(text)]
-    return np.frombuffer(b"".join(packed), WORD)
+        for chunks in word_batches(text):
+            packed += splitter.pack(chunks)
+    else:
+        for words in word_batches_in(language, text):
+            packed += b"".join([_pack(word, splitter.closing_marks) for word in words])
+    return np.frombuffer(packed, WORD)
+
+
+_split_remembered = lru_cache(maxsize=1)(_split_words)
 
 
 def count_words_and_sentences(text: str) -> tuple[int, int]:
@@ -54,12 +69,17 @@ def count_words_and_sentences(text: str) -> tuple[int, int]:
 
     A sentence starts a line, or starts at the first token after a closing mark that is not punctuation.
     """
-    lines = [line.removesuffix(" ") for line in text.splitlines() if line]
-    # spaCy keeps all white space as a token, except one space after a word. Here that token is an empty chunk.
-    spaced = (line if line.isprintable() else OTHER_SPACE.sub("  ", line) for line in lines)
-    tokens = _splitter().words_of(" \n ".join(spaced).split(" "))
-    words = int(np.count_nonzero(tokens["length"]))
-    sentences = len(lines) + len(NEXT_SENTENCE.findall(tokens["role"].tobytes()))
+    words = sentences = 0
+    for batch in unicode_line_batches(text):
+        lines = [line.removesuffix(" ") for line in batch if line]
+        # spaCy keeps all white space as a token, except one space after a word. Here that token is an empty chunk.
+        spaced = (line if line.isprintable() else substitute(OTHER_SPACE, "  ", line) for line in lines)
+        roles = bytearray()
+        for piece in pieces(" \n ".join(spaced), SPACE):
+            tokens = np.frombuffer(_splitter().pack(piece.split(" ")), WORD)
+            words += int(np.count_nonzero(tokens["length"]))
+            roles += tokens["role"].tobytes()
+        sentences += len(lines) + count_matches(NEXT_SENTENCE, bytes(roles))
     return words, sentences
 
 
@@ -80,6 +100,7 @@ class _Splitter(dict[str, bytes | bytearray]):
     def forget(self) -> None:
         """Empty this cache, and spaCy's own."""
         self.clear()
+        self.characters = 0
         # Extra white space and the end of a line, which only the count of sentences sees.
         self.update({"": pack_word(0, 0, 0, b"w"), "\n": pack_word(0, 0, 0, b"\n")})
         english = self.english
@@ -93,13 +114,14 @@ class _Splitter(dict[str, bytes | bytearray]):
             url_match=english.url_match,
         )
 
-    def words_of(self, chunks: list[str]) -> np.ndarray:
-        if len(self) > CHUNKS_REMEMBERED:
+    def pack(self, chunks: list[str]) -> bytes:
+        """The words of the chunks, as `WORD` records."""
+        if len(self) > CHUNKS_REMEMBERED or self.characters > CHARACTERS_REMEMBERED:
             self.forget()
         parts = list(map(self.__getitem__, chunks))
         if self.waiting:
             self._ask_spacy()
-        return np.frombuffer(b"".join(parts), WORD)
+        return b"".join(parts)
 
     def __missing__(self, chunk: str) -> bytes | bytearray:
         if len(chunk) > LONGEST_SPLIT_CHUNK:
@@ -109,6 +131,7 @@ class _Splitter(dict[str, bytes | bytearray]):
             packed = bytearray()
             self.waiting.append((chunk, packed))
         self[chunk] = packed
+        self.characters += len(chunk)
         return packed
 
     def _split_plain(self, chunk: str) -> bytes | None:
@@ -150,9 +173,12 @@ class _Splitter(dict[str, bytes | bytearray]):
         return self.english.suffix_search(text, len(text.rstrip(".")) - LONGEST_SUFFIX)
 
 
-@lru_cache(maxsize=4096)
 def _pack(word: str, closing_marks: frozenset[str]) -> bytes:
     """One word as a `WORD` record."""
+    return (_describe_cached if len(word) <= LONGEST_CACHED_WORD else _describe)(word, closing_marks)
+
+
+def _describe(word: str, closing_marks: frozenset[str]) -> bytes:
     if word.isalpha():
         return pack_word(xxh3_64_intdigest(word), len(word), HAS_LETTER, b"w")
     flags = 0
@@ -170,6 +196,7 @@ def _pack(word: str, closing_marks: frozenset[str]) -> bytes:
     return pack_word(xxh3_64_intdigest(word), len(word), flags, role)
 
 
+_describe_cached = lru_cache(maxsize=4096)(_describe)
 _splitter = cache(_Splitter)
 
 

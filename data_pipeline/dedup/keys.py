@@ -8,6 +8,7 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from data_pipeline import DataError
 from data_pipeline.ngrams import ngram_hashes
+from data_pipeline.pieces import count_words, stripped_lines, substitute
 
 NUMBER = re.compile(r"\d+(?:[.,]\d+)?")
 NO_KEY = 0
@@ -33,11 +34,10 @@ def line_keys(text: str, span: int = 1, min_words: int = 0, numbers_as_zero: boo
     if span < 1:
         raise DataError("A span has at least one line.")
     if numbers_as_zero:
-        text = NUMBER.sub("0", text)
-    lines = list(filter(None, map(str.strip, text.split("\n"))))
-    keys = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, lines), np.uint64), span)
+        text = substitute(NUMBER, "0", text)
+    keys = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, stripped_lines(text)), np.uint64), span)
     if min_words:
-        words_before = np.cumsum([0, *(len(line.split()) for line in lines)])
+        words_before = np.cumsum([0, *map(count_words, stripped_lines(text))], dtype=np.int32)
         words_in_span = words_before[span:] - words_before[:-span]
         keys[words_in_span < min_words] = NO_KEY
     return Keys(keys.tobytes())

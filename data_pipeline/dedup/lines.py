@@ -1,7 +1,7 @@
 """Removes the lines that occur earlier, or in a document of lower rank."""
 
 from collections.abc import Iterator, Sequence
-from itertools import compress, pairwise
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from data_pipeline.dedup.matches import matches_in
+from data_pipeline.pieces import join_batches, line_batches, stripped_lines
 from data_pipeline.tables import iter_column, write_rows
 
 EDITED = pa.schema({"text": pa.string(), "characters": pa.float64()})
@@ -18,7 +19,7 @@ def remove_matched_lines(texts: Path, shard: int, matches: Sequence[Path], span:
     """Write the shard's texts without their matched lines, and return how many lines went."""
     # The shard's lines are numbered through all documents, and starts[row] is the number of a document's first.
     # Blank lines have no number, as they have no key.
-    line_counts = (len(_filled_lines(text.split("\n"))) for text in iter_column(texts, "text"))
+    line_counts = (sum(map(bool, stripped_lines(text))) for text in iter_column(texts, "text"))
     starts = np.cumsum([0, *line_counts])
     is_removed = np.zeros(starts[-1], bool)
     for batch in matches_in(shard, matches):
@@ -37,11 +38,6 @@ def remove_matched_lines(texts: Path, shard: int, matches: Sequence[Path], span:
 
 def _without_lines(text: str, is_removed: np.ndarray) -> str:
     """The text without some lines. `is_removed` has a value for each line that is not blank."""
-    lines = text.split("\n")
-    removed = set(compress(_filled_lines(lines), is_removed))
-    return "\n".join(line for number, line in enumerate(lines) if number not in removed).strip()
-
-
-def _filled_lines(lines: list[str]) -> list[int]:
-    """The numbers of the lines that are not blank."""
-    return [number for number, line in enumerate(lines) if line.strip()]
+    flags = iter(is_removed)
+    kept = ([line for line in lines if not (line.strip() and next(flags))] for lines in line_batches(text))
+    return join_batches("\n", kept).strip()

@@ -3,6 +3,7 @@
 `sort_keys` fills a folder for each shard:
 
     from-row-N.npy   A run: `OCCURRENCE` records, sorted by key, of the documents from row N on
+                     One that starts within a long document is named from-row-N-key-K.npy
 
 `find_matches` fills a folder for each range of keys:
 
@@ -16,6 +17,7 @@ from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from xxhash import xxh3_64_intdigest
@@ -54,38 +56,53 @@ def _age(snapshot: str) -> int:
 def sort_keys(documents: Path, keys: Path, mask: Path, per_snapshot: bool, out: Path) -> None:
     """Write the keys of the documents that `mask` keeps into the folder `out`, as sorted runs."""
     document_ranks = ranks(documents)
-    keys_by_row: dict[int, np.ndarray] = {}
-    waiting = 0
+    waiting: list[_KeySlice] = []
+    waiting_keys = 0
+    for key_slice in _key_slices(documents, keys, mask, per_snapshot):
+        waiting.append(key_slice)
+        waiting_keys += len(key_slice.keys)
+        if waiting_keys >= KEYS_AT_ONCE:
+            _write_run(waiting, document_ranks, out)
+            waiting = []
+            waiting_keys = 0
+    if waiting:
+        _write_run(waiting, document_ranks, out)
+
+
+class _KeySlice(NamedTuple):
+    """A document's keys from `position` on. Nearly every document is one slice."""
+
+    row: int
+    position: int
+    keys: np.ndarray
+
+
+def _key_slices(documents: Path, keys: Path, mask: Path, per_snapshot: bool) -> Iterator[_KeySlice]:
+    longest = math.ceil(KEYS_AT_ONCE / 4)
     columns = zip(read_kept(mask), iter_column(documents, "dump"), iter_column(keys, "keys"), strict=True)
     for row, (is_kept, snapshot, packed) in enumerate(columns):
         if not (is_kept and packed):
             continue
         document_keys = np.frombuffer(packed, np.uint64)
-        if per_snapshot:
-            # An odd multiplier permutes the keys, differently for each snapshot, and leaves NO_KEY as it is.
-            document_keys = document_keys * np.uint64(xxh3_64_intdigest(snapshot) | 1)
-        keys_by_row[row] = document_keys
-        waiting += len(document_keys)
-        if waiting >= KEYS_AT_ONCE:
-            _write_run(keys_by_row, document_ranks, out)
-            keys_by_row.clear()
-            waiting = 0
-    if keys_by_row:
-        _write_run(keys_by_row, document_ranks, out)
+        # An odd multiplier permutes the keys, differently for each snapshot, and leaves NO_KEY as it is.
+        multiplier = np.uint64(xxh3_64_intdigest(snapshot) | 1 if per_snapshot else 1)
+        for position in range(0, len(document_keys), longest):
+            yield _KeySlice(row, position, document_keys[position : position + longest] * multiplier)
 
 
-def _write_run(keys_by_row: dict[int, np.ndarray], document_ranks: np.ndarray, out: Path) -> None:
-    rows = list(keys_by_row)
-    counts = [len(keys) for keys in keys_by_row.values()]
-    document_starts = np.cumsum(counts) - counts
+def _write_run(slices: list[_KeySlice], document_ranks: np.ndarray, out: Path) -> None:
+    rows, positions, keys = zip(*slices, strict=True)
+    counts = list(map(len, keys))
+    slice_starts = np.cumsum(counts) - counts
     run = np.zeros(sum(counts), OCCURRENCE)
-    run["key"] = np.concatenate(list(keys_by_row.values()))
+    run["key"] = np.concatenate(keys)
     run["row"] = np.repeat(rows, counts)
-    run["position"] = np.arange(len(run)) - np.repeat(document_starts, counts)
+    run["position"] = np.arange(len(run)) - np.repeat(slice_starts - positions, counts)
     run["rank"] = document_ranks[run["row"]]
     order = np.argsort(run["key"])
     order = order[run["key"][order] != NO_KEY]
-    np.save(out / f"from-row-{rows[0]}.npy", run[order])
+    name = f"from-row-{rows[0]}-key-{positions[0]}" if positions[0] else f"from-row-{rows[0]}"
+    np.save(out / f"{name}.npy", run[order])
 
 
 def find_matches(shards: Sequence[Path], part: int, parts: int, out: Path) -> int:

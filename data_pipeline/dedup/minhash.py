@@ -7,7 +7,9 @@ similarity of s share a key with probability 1 - (1 - s^band_size)^bands: by def
 
 import re
 import unicodedata
+from collections.abc import Iterable, Iterator
 from functools import cache, lru_cache
+from itertools import chain
 
 import numpy as np
 from datatrove.utils.text import PUNCTUATION_TRANS
@@ -15,25 +17,31 @@ from xxhash import xxh3_64_digest, xxh3_64_intdigest
 
 from data_pipeline import DataError
 from data_pipeline.dedup.keys import Keys
-from data_pipeline.languages import word_splitter
+from data_pipeline.languages import word_batches_in
 from data_pipeline.ngrams import ngram_hashes
+from data_pipeline.pieces import pieces, substitute
 
 # Written to start with one fixed byte, which Python's regular expressions find quickly.
 NUMBER = re.compile(rb"00*(?:[.,]0+)?")
 NOT_ASCII = re.compile(rb"[\x80-\xff][\x80-\xff]+")
+SPACES = re.compile(rb"\s+")
 DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 PUNCTUATION_AS_SPACE = bytes(ord(" ") if byte < 128 and byte in PUNCTUATION_TRANS else byte for byte in range(256))
 SHINGLES_AT_ONCE = 512
+LONGEST_CACHED_RUN = 100
 
 
 def signature(text: str, ngram: int = 5, bands: int = 14, band_size: int = 8, language: str | None = None) -> Keys:
     """A key for each band, or none for a document with fewer words than a shingle."""
     if min(ngram, bands, band_size) < 1:
         raise DataError("MinHash needs ngram, bands and band_size of at least 1.")
-    words = normalised_words(text)
+    words: Iterable[str | bytes]
     if language:
-        words = [word.encode() for word in word_splitter(language)(b" ".join(words).decode())]
-    shingles = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, words), np.uint64, len(words)), ngram)
+        spaced = substitute(SPACES, b" ", _normalised(text).strip()).decode()
+        words = chain.from_iterable(word_batches_in(language, spaced))
+    else:
+        words = normalised_words(text)
+    shingles = ngram_hashes(np.fromiter(map(xxh3_64_intdigest, words), np.uint64), ngram)
     if not len(shingles):
         return Keys(b"")
     multipliers = _multipliers(bands * band_size)
@@ -43,22 +51,33 @@ def signature(text: str, ngram: int = 5, bands: int = 14, band_size: int = 8, la
     return Keys(b"".join(xxh3_64_digest(band, seed) for seed, band in enumerate(minima.reshape(bands, -1))))
 
 
-def normalised_words(text: str) -> list[bytes]:
+def normalised_words(text: str) -> Iterator[bytes]:
     """The words as datatrove compares them: in lower case, with every number as 0, and no punctuation or accents."""
+    return chain.from_iterable(map(bytes.split, pieces(_normalised(text), SPACES)))
+
+
+def _normalised(text: str) -> bytes:
     content = text.lower().encode()
     if not text.isascii():
-        content = NOT_ASCII.sub(lambda run: _simplify(run[0]), content)
-    content = NUMBER.sub(b"0", content.translate(DIGITS_AS_ZERO))
-    return content.translate(PUNCTUATION_AS_SPACE).split()
+        content = substitute(NOT_ASCII, _simplify_match, content)
+    content = substitute(NUMBER, b"0", content.translate(DIGITS_AS_ZERO))
+    return content.translate(PUNCTUATION_AS_SPACE)
 
 
-@lru_cache(maxsize=50_000)
+def _simplify_match(match: re.Match[bytes]) -> bytes:
+    run = match[0]
+    return _simplify_cached(run) if len(run) <= LONGEST_CACHED_RUN else _simplify(run)
+
+
 def _simplify(run: bytes) -> bytes:
     """Normalise a run of characters outside ASCII, which the byte tables do not cover."""
     return "".join(map(_simplify_character, run.decode())).encode()
 
 
-@cache
+_simplify_cached = lru_cache(maxsize=50_000)(_simplify)
+
+
+@lru_cache(maxsize=50_000)
 def _simplify_character(character: str) -> str:
     if character.isspace() or ord(character) in PUNCTUATION_TRANS:
         return " "

@@ -1,7 +1,11 @@
 """C4's rules for lines."""
 
+import io
 import re
+from itertools import chain
 from typing import NamedTuple
+
+from data_pipeline.pieces import substitute, unicode_line_batches, word_batches
 
 CITATION = re.compile(r"\[(?:\d*|edit|citation needed)\]")
 POLICY = re.compile(r"terms of use|(?:privacy|cookie) policy|use(?:s| of)? cookies")
@@ -29,15 +33,15 @@ def c4_lines(
     policy: bool = True,
 ) -> C4Lines:
     """Remove the lines that C4 removes. Each argument sets one of its rules, or switches it off."""
-    kept = []
+    kept = io.StringIO()
     lorem_ipsum_lines = curly_bracket_lines = 0
-    for line in map(str.strip, text.splitlines()):
+    for line in map(str.strip, chain.from_iterable(unicode_line_batches(text))):
         if min_words > 0 and len(line.split(maxsplit=min_words - 1)) < min_words:
             continue
         if max_word_length is not None and len(line) > max_word_length and _longest_word(line) > max_word_length:
             continue
         if citations and "[" in line:
-            line = CITATION.sub("", line)
+            line = substitute(CITATION, "", line)
         if terminal_punctuation and (not line.endswith(TERMINAL_MARKS) or line.endswith("...")):
             continue
         lowered = line.lower()
@@ -49,9 +53,9 @@ def c4_lines(
         may_be_policy = policy and ("policy" in lowered or "cookies" in lowered or "terms of" in lowered)
         if may_be_policy and POLICY.search(lowered):
             continue
-        kept.append(line)
-    return C4Lines("\n".join(kept).strip(), lorem_ipsum_lines, curly_bracket_lines)
+        kept.write(f"{line}\n")
+    return C4Lines(kept.getvalue().strip(), lorem_ipsum_lines, curly_bracket_lines)
 
 
 def _longest_word(line: str) -> int:
-    return max(map(len, line.split()))
+    return max(map(len, chain.from_iterable(word_batches(line))))

@@ -4,6 +4,8 @@ import ipaddress
 import re
 from typing import NamedTuple
 
+from data_pipeline.pieces import substitute
+
 # Both are reserved for documentation, so neither is anybody's.
 EMAIL_PLACEHOLDER = "email@example.com"
 IP_PLACEHOLDER = "192.0.2.1"
@@ -23,9 +25,9 @@ class Masked(NamedTuple):
 def mask_pii(text: str) -> Masked:
     """Replace each address with a placeholder."""
     if "@" in text:
-        text = EMAIL.sub(EMAIL_PLACEHOLDER, text)
+        text = substitute(EMAIL, EMAIL_PLACEHOLDER, text)
     if MIDDLE_OF_IPV4.search(text):
-        text = IPV4.sub(_mask_if_public, text)
+        text = substitute(IPV4, _mask_if_public, text)
     return Masked(text)
 
 

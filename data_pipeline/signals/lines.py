@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from datatrove.utils.text import TERMINAL_PUNCTUATION
 
-from data_pipeline.signals.ratios import ratio, repeated_characters
+from data_pipeline.pieces import count_words, line_batches, tally
+from data_pipeline.signals.ratios import ratio
 from data_pipeline.words import count_words_and_sentences, split_words
 
 
@@ -27,18 +28,23 @@ def line_shape(
 
     `marks` are the characters that end a punctuated line: by default, datatrove's for all scripts.
     """
-    lines = text.split("\n")
-    filled = [line for line in lines if line.strip()]
-    counted = lines if count_blank_lines else filled
-    newlines = len(lines) - 1
     endings = TERMINAL_PUNCTUATION if marks is None else set(marks)
+    counted = short = punctuated = 0
+    for lines in line_batches(text):
+        filled = _filled(lines)
+        counted_lines = lines if count_blank_lines else filled
+        counted += len(counted_lines)
+        short += sum(len(line) <= short_line_length for line in counted_lines)
+        punctuated += sum(line[-1] in endings for line in filled)
+    duplicated_characters = tally(map(_filled, line_batches(text))).repeated_characters
+    newlines = text.count("\n")
     words, sentences = count_words_and_sentences(text)
     if language:
         words = len(split_words(text, language))
     return LineShape(
-        punctuated_lines=ratio(sum(line[-1] in endings for line in filled), len(counted)),
-        short_lines=ratio(sum(len(line) <= short_line_length for line in counted), len(counted)),
-        duplicated_line_characters=ratio(repeated_characters(filled), len(text) - newlines),
+        punctuated_lines=ratio(punctuated, counted),
+        short_lines=ratio(short, counted),
+        duplicated_line_characters=ratio(duplicated_characters, len(text) - newlines),
         newlines_per_word=ratio(newlines, words),
         sentences=sentences,
     )
@@ -52,13 +58,22 @@ class LineLength(NamedTuple):
 
 def line_length(text: str, few_words: int = 3) -> LineLength:
     """How long the lines are, leaving out blank ones. Here white space alone separates words."""
-    lines = [line for line in text.split("\n") if line.strip()]
-    word_counts = [len(line.split()) for line in lines]
+    line_count = characters = words = few_word_lines = 0
+    for lines in map(_filled, line_batches(text)):
+        word_counts = list(map(count_words, lines))
+        line_count += len(lines)
+        characters += sum(map(len, lines))
+        words += sum(word_counts)
+        few_word_lines += sum(count <= few_words for count in word_counts)
     return LineLength(
-        line_length=ratio(sum(map(len, lines)), len(lines)),
-        words_per_line=ratio(sum(word_counts), len(lines)),
-        few_word_lines=ratio(sum(count <= few_words for count in word_counts), len(lines)),
+        line_length=ratio(characters, line_count),
+        words_per_line=ratio(words, line_count),
+        few_word_lines=ratio(few_word_lines, line_count),
     )
+
+
+def _filled(lines: list[str]) -> list[str]:
+    return [line for line in lines if line.strip()]
 
 
 class Phrase(NamedTuple):

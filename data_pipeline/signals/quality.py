@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from xxhash import xxh3_64_intdigest
 
+from data_pipeline.pieces import unicode_line_batches
 from data_pipeline.signals.ratios import ratio
 from data_pipeline.words import HAS_LETTER, IS_PUNCTUATION, split_words
 
@@ -35,18 +36,22 @@ def quality(
     word_lengths = tokens["length"][tokens["flags"] & IS_PUNCTUATION == 0]
 
     stop_word_hashes = np.fromiter(map(xxh3_64_intdigest, set(stop_words)), np.uint64)
-    # A row for each stop word, and a column for each token.
-    is_match = tokens["hash"] == stop_word_hashes[:, None]
-    stop_word_count = int(np.count_nonzero(is_match.any(axis=1) if distinct_stop_words else is_match))
+    occurrences = [int(np.count_nonzero(tokens["hash"] == stop_word)) for stop_word in stop_word_hashes]
+    stop_word_count = sum(map(bool, occurrences)) if distinct_stop_words else sum(occurrences)
 
-    lines = [line.strip() for line in text.splitlines()]
+    line_count = bullet_lines = ellipsis_lines = 0
+    for batch in unicode_line_batches(text):
+        lines = [line.strip() for line in batch]
+        line_count += len(lines)
+        bullet_lines += sum(line.startswith(BULLETS) for line in lines)
+        ellipsis_lines += sum(line.endswith(ELLIPSES) for line in lines)
     return Quality(
         words=len(word_lengths),
         mean_word_length=ratio(int(word_lengths.sum()), len(word_lengths)),
         hashes_per_word=ratio(text.count("#"), len(tokens)),
         ellipses_per_word=ratio(sum(map(text.count, ELLIPSES)), len(tokens)),
-        bullet_lines=ratio(sum(line.startswith(BULLETS) for line in lines), len(lines)),
-        ellipsis_lines=ratio(sum(line.endswith(ELLIPSES) for line in lines), len(lines)),
+        bullet_lines=ratio(bullet_lines, line_count),
+        ellipsis_lines=ratio(ellipsis_lines, line_count),
         words_with_letters=ratio(int(np.count_nonzero(tokens["flags"] & HAS_LETTER)), len(tokens)),
         stop_words=stop_word_count,
     )

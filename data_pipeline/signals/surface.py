@@ -8,6 +8,7 @@ from collections import Counter
 from statistics import median
 from typing import NamedTuple
 
+from data_pipeline.pieces import count_matches, stripped_lines, tally, word_batches
 from data_pipeline.signals.ratios import ratio
 
 LINK = re.compile(r"https?://|\bwww\.")
@@ -63,12 +64,24 @@ class Surface(NamedTuple):
 
 
 def surface(text: str) -> Surface:
-    words = text.split()
-    word_counts = Counter(text.lower().split()).values()
-    lines = list(filter(None, map(str.strip, text.split("\n"))))
-    line_lengths = list(map(len, lines))
-    content = text.encode()
+    word_counts = tally(word_batches(text.lower())).counts
+    words = word_characters = long_words = short_words = capitalised_words = upper_case_words = 0
+    for batch in word_batches(text):
+        words += len(batch)
+        word_characters += sum(map(len, batch))
+        long_words += sum(len(word) >= LONG_WORD for word in batch)
+        short_words += sum(len(word) <= SHORT_WORD for word in batch)
+        capitalised_words += sum(word[0].isupper() for word in batch)
+        upper_case_words += sum(map(str.isupper, batch))
 
+    line_lengths = []
+    lower_case_lines = numeric_lines = 0
+    for line in stripped_lines(text):
+        line_lengths.append(len(line))
+        lower_case_lines += line[0].islower()
+        numeric_lines += line[-1].isdigit()
+
+    content = text.encode()
     characters = Counter(text)
     # Each character counts under its Unicode category, such as Lu, and under that category's class, L.
     categories = Counter[str]()
@@ -80,39 +93,39 @@ def surface(text: str) -> Surface:
         return ratio(count, len(text))
 
     def per_word(count: int) -> float:
-        return ratio(count, len(words))
+        return ratio(count, words)
 
     return Surface(
         length=len(text),
         letters=of_characters(categories["L"] + categories["M"]),
         digits=of_characters(categories["Nd"]),
         capitals=of_characters(categories["Lu"]),
-        white_space=of_characters(len(text) - sum(map(len, words))),
+        white_space=of_characters(len(text) - word_characters),
         punctuation=of_characters(categories["P"]),
         symbols=of_characters(categories["S"]),
         non_ascii=of_characters(len(text) - len(text.encode("ascii", "ignore"))),
         brackets=of_characters(categories["Ps"] + categories["Pe"]),
         bars=of_characters(characters["|"]),
-        misdecoded=of_characters(len(MISDECODED.findall(text))),
+        misdecoded=of_characters(count_matches(MISDECODED, text)),
         compression=ratio(len(zlib.compress(content, 1)), len(content)),
         distinct_words=per_word(len(word_counts)),
         commonest_word=per_word(max(word_counts, default=0)),
-        long_words=per_word(sum(len(word) >= LONG_WORD for word in words)),
-        short_words=per_word(sum(len(word) <= SHORT_WORD for word in words)),
-        capitalised_words=per_word(sum(word[0].isupper() for word in words)),
-        upper_case_words=per_word(sum(map(str.isupper, words))),
-        word_entropy=sum(per_word(count) * math.log2(len(words) / count) for count in word_counts),
-        words_per_sentence=len(words) / max(1, len(SENTENCE_END.findall(text))),
+        long_words=per_word(long_words),
+        short_words=per_word(short_words),
+        capitalised_words=per_word(capitalised_words),
+        upper_case_words=per_word(upper_case_words),
+        word_entropy=sum(per_word(count) * math.log2(words / count) for count in word_counts),
+        words_per_sentence=words / max(1, count_matches(SENTENCE_END, text)),
         commas_per_word=per_word(characters[","]),
         questions_per_word=per_word(characters["?"]),
         exclamations_per_word=per_word(characters["!"]),
         prices_per_word=per_word(categories["Sc"]),
-        links_per_word=per_word(len(LINK.findall(text))),
-        markup_per_word=per_word(len(MARKUP.findall(text))),
-        lines=len(lines),
+        links_per_word=per_word(count_matches(LINK, text)),
+        markup_per_word=per_word(count_matches(MARKUP, text)),
+        lines=len(line_lengths),
         median_line=median(line_lengths or [0]),
         longest_line=max(line_lengths, default=0),
-        lower_case_lines=ratio(sum(line[0].islower() for line in lines), len(lines)),
-        numeric_lines=ratio(sum(line[-1].isdigit() for line in lines), len(lines)),
+        lower_case_lines=ratio(lower_case_lines, len(line_lengths)),
+        numeric_lines=ratio(numeric_lines, len(line_lengths)),
         text_in_long_lines=of_characters(sum(length for length in line_lengths if length >= LONG_LINE)),
     )
