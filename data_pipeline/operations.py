@@ -61,15 +61,15 @@ def _gopher(
 
 
 OPERATIONS = {
-    "url_matches": _built_in(url.url_matches, "datatrove", "tldextract"),
-    "language": _built_in(language.language_score),
+    "url_matches": _built_in(url.url_matches, "datatrove", "tldextract", version=2),
+    "language": _built_in(language.language_score, version=2),
     "gopher": Operation(
         _gopher, Repetition.__annotations__ | Quality.__annotations__, libraries=("spacy", "datatrove")
     ),
     "line_shape": _built_in(lines.line_shape, "spacy", "datatrove"),
     "line_length": _built_in(lines.line_length),
     "surface": _built_in(surface.surface),
-    "classifier": _built_in(classify),
+    "classifier": _built_in(classify, version=2),
     "domain": _built_in(domain_of),
     "phrase_count": _built_in(lines.phrase_count),
     "random": _built_in(sampling.draw),

@@ -14,6 +14,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from data_pipeline import DataError
+from data_pipeline.control_tokens import read_control_tokens_as_text
 
 DEFINITION_FILE = "tokenizer.json"
 CONFIG_FILE = "tokenizer_config.json"
@@ -44,6 +45,7 @@ def copy_tokenizer(name: str, revision: str, out: Path) -> None:
 
     try:
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+        read_control_tokens_as_text(tokenizer.backend_tokenizer)
         definition = json.loads(tokenizer.backend_tokenizer.to_str())
     except Exception as error:  # Each file format has its own error types.
         raise DataError(f"Cannot load the tokenizer {name}: {error}") from error
@@ -63,7 +65,7 @@ def _save(definition: dict[str, Any], end_of_text: str, out: Path) -> None:
 
 def load_tokenizer(folder: Path) -> Tokenizer:
     tokenizer = Tokenizer.from_file(str(folder / DEFINITION_FILE))
-    # A page that spells out "<|endoftext|>" must not end a document.
+    # A page that spells out "<|endoftext|>" must not end a document. The definition cannot hold this setting.
     tokenizer.encode_special_tokens = True
     return tokenizer
 

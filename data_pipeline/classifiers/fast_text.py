@@ -1,8 +1,10 @@
 """Loading, applying and training fastText models."""
 
+import ctypes
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 from random import Random
@@ -14,11 +16,19 @@ import numpy as np
 from data_pipeline import DataError
 from data_pipeline.classifiers import label_weights
 from data_pipeline.models import Model, local_file, pretrained
+from data_pipeline.pieces import ANYWHERE, join_batches, pieces, substitute, word_batches
 
 LABEL_PREFIX = "__label__"
 STUDENT_FILE = "model.bin"
-# In a page, fastText would take these for a label and for the end of the document.
-RESERVED = re.compile(r"__label__|</s>|\0")
+END_OF_DOCUMENT = "</s>"
+# The first character of a word that fastText would take for a label, or for the end of the document.
+CONTROL_WORD = re.compile(r"(?<![^ \t\r\v\f\0])(?:_(?=_label__)|<(?=/s>(?![^ \t\r\v\f\0])))")
+BLANK_LINES = re.compile(r"\n{3,}")
+SPACES = re.compile("  +")
+# Ultra-FineWeb's code calls re.sub with two backslashes, which writes one.
+ULTRA_FINEWEB_ESCAPES = str.maketrans({"\n": r"\n", "\r": r"\r", "\t": r"\t"})
+# From glibc's malloc.h.
+M_PERTURB = -6
 # A small set is gone through until it has given this many examples.
 FEWEST_EXAMPLES = 50_000
 FEWEST_EPOCHS = 3
@@ -35,6 +45,14 @@ def load(model: Model) -> Any:
         return _FastText(str(local_file(model)))
     except (ValueError, OSError) as error:
         raise DataError(f"{model} is not a fastText model: {error}") from error
+
+
+def as_line(text: str) -> str:
+    """A document as one line, all of which fastText reads as text: a control word gets a space inside it."""
+    line = text.replace("\n", " ")
+    if END_OF_DOCUMENT in line or LABEL_PREFIX in line:
+        line = substitute(CONTROL_WORD, lambda first: f"{first[0]} ", line)
+    return line
 
 
 def score(texts: Sequence[str], model: Model, label: str | None) -> np.ndarray:
@@ -57,7 +75,7 @@ def train(texts: Sequence[str], labels: Sequence[str], seed: int, out: Path) -> 
 
     lines = [f"{LABEL_PREFIX}{label} {_one_line(text)}\n" for text, label in zip(texts, labels, strict=True)]
     Random(seed).shuffle(lines)
-    with NamedTemporaryFile("w", encoding="utf-8", dir=out) as file:
+    with NamedTemporaryFile("w", encoding="utf-8", dir=out) as file, _zeroed_allocations():
         file.writelines(lines)
         file.flush()
         student = fasttext.train_supervised(
@@ -76,9 +94,27 @@ def train(texts: Sequence[str], labels: Sequence[str], seed: int, out: Path) -> 
     student.save_model(str(out / STUDENT_FILE))
 
 
+@contextmanager
+def _zeroed_allocations() -> Iterator[None]:
+    """Make the C library clear the memory that it hands out, where it is glibc.
+
+    With one thread, fastText sets only a tenth of its embeddings, and the rest hold whatever was in that memory. In a
+    process that has done other work, the model would then differ from run to run, or stop at a NaN.
+    """
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
+        # New memory is filled with the complement of this byte.
+        mallopt(M_PERTURB, 0xFF)
+    try:
+        yield
+    finally:
+        if mallopt:
+            mallopt(M_PERTURB, 0)
+
+
 def _one_line(text: str) -> str:
-    """A document as fastText reads one: a single line, with no reserved word."""
-    return " ".join(RESERVED.sub(" ", text).split())
+    """A document as a student reads it: its words, with one space between them."""
+    return as_line(join_batches(" ", word_batches(text.replace("\0", " "))))
 
 
 @cache
@@ -93,18 +129,32 @@ def _ultra_fineweb_preparation(model: Model) -> Callable[[str], str]:
     """Ultra-FineWeb's models read lower-case text without accents, split by a tokenizer beside their folder."""
     from transformers import AutoTokenizer
 
+    from data_pipeline.control_tokens import read_control_tokens_as_text
+    from data_pipeline.tokens import token_ids
+
     root = model.parents[1] if isinstance(model, Path) else model
     try:
         tokenizer: Any = AutoTokenizer.from_pretrained(**pretrained(root), subfolder="local_tokenizer")
     except Exception as error:  # Each file format has its own error types.
         raise DataError(f"{model} needs its repository's local_tokenizer folder: {error}") from error
-    token_text = cache(lambda id_: tokenizer.decode([id_]))
-    escapes = str.maketrans({"\n": r"\\n", "\r": r"\\r", "\t": r"\\t"})
+    encoder = tokenizer.backend_tokenizer
+    encoder.no_truncation()
+    encoder.no_padding()
+    read_control_tokens_as_text(encoder)
+
+    @cache
+    def token_text(id_: int) -> str:
+        return tokenizer.decode([id_]).translate(ULTRA_FINEWEB_ESCAPES)
 
     def prepare(text: str) -> str:
-        decomposed = unicodedata.normalize("NFKD", re.sub(r"\n{3,}", "\n\n", text).lower())
-        plain = "".join(character for character in decomposed if unicodedata.category(character) != "Mn")
-        tokens = " ".join(map(token_text, tokenizer.encode(plain, add_special_tokens=False)))
-        return re.sub(" +", " ", tokens.translate(escapes)).strip()
+        lowered = substitute(BLANK_LINES, "\n\n", text).lower()
+        plain = "".join(map(_without_accents, pieces(lowered, ANYWHERE)))
+        tokens = join_batches(" ", (list(map(token_text, ids)) for ids in token_ids(encoder, plain)))
+        return as_line(substitute(SPACES, " ", tokens).strip())
 
     return prepare
+
+
+def _without_accents(text: str) -> str:
+    decomposed = unicodedata.normalize("NFKD", text)
+    return "".join(character for character in decomposed if unicodedata.category(character) != "Mn")

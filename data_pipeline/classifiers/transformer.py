@@ -1,5 +1,6 @@
 """Applying a Hugging Face sequence classifier."""
 
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from typing import Any
@@ -11,11 +12,13 @@ from transformers.utils import logging
 
 from data_pipeline import DataError
 from data_pipeline.classifiers import label_weights
+from data_pipeline.control_tokens import read_control_tokens_as_text
 from data_pipeline.models import Model, pretrained
 
 TOKENS_IN_A_BATCH = {"cpu": 2**10, "cuda": 2**16}
 # Far more than tokens take, so that a long page is not tokenised only to be cut.
 CHARACTERS_PER_TOKEN = 32
+TEXTS_TOKENISED_AT_ONCE = 16
 
 
 def score(
@@ -43,8 +46,7 @@ def read_in_batches(
     Texts of about one length share a batch, so that little of it is padding.
     """
     longest = longest_input(tokenizer, network, max_tokens)
-    beginnings = [text[: CHARACTERS_PER_TOKEN * longest] for text in texts]
-    encoded = tokenizer(beginnings, truncation=True, max_length=longest)
+    encoded = _encode(texts, tokenizer, longest)
     lengths = list(map(len, encoded["input_ids"]))
     longest_first = np.argsort(np.negative(lengths), kind="stable")
     can_pad = tokenizer.pad_token is not None and network.config.pad_token_id is not None
@@ -55,11 +57,22 @@ def read_in_batches(
         padded_length = max(1, lengths[longest_first[done]])
         batch_size = max(1, TOKENS_IN_A_BATCH[network.device.type] // padded_length) if can_pad else 1
         rows = longest_first[done : done + batch_size]
-        batch = {key: [values[row] for row in rows] for key, values in encoded.items()}
+        batch = {key: [values[row].tolist() for row in rows] for key, values in encoded.items()}
         tensors = tokenizer.pad(batch, padding=can_pad, return_tensors="pt").to(network.device)
         outputs.append(read(tensors).float())
         done += batch_size
     return torch.cat(outputs).cpu()[longest_first.argsort()]
+
+
+def _encode(texts: Sequence[str], tokenizer: Any, longest: int) -> dict[str, list[np.ndarray]]:
+    """Each of the network's inputs, such as `input_ids`, for the first `longest` tokens of each text."""
+    encoded = defaultdict(list)
+    # A tokenizer's result also holds the tokens that it cut off, so only a few are kept at once.
+    for start in range(0, len(texts), TEXTS_TOKENISED_AT_ONCE):
+        beginnings = [text[: CHARACTERS_PER_TOKEN * longest] for text in texts[start : start + TEXTS_TOKENISED_AT_ONCE]]
+        for key, rows in tokenizer(beginnings, truncation=True, max_length=longest).items():
+            encoded[key] += [np.array(row, np.int32) for row in rows]
+    return encoded
 
 
 def longest_input(tokenizer: Any, network: Any, max_tokens: int) -> int:
@@ -83,6 +96,8 @@ def load(model: Model, **options: Any) -> tuple[Any, Any, set[str]]:
     try:
         # A page that spells out "[SEP]" must not end there.
         tokenizer = AutoTokenizer.from_pretrained(**pretrained(model), split_special_tokens=True, padding_side="right")
+        if tokenizer.is_fast:
+            read_control_tokens_as_text(tokenizer.backend_tokenizer)
         network, report = AutoModelForSequenceClassification.from_pretrained(
             **pretrained(model), dtype=torch.float32, output_loading_info=True, **options
         )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from data_pipeline import DataError
-from data_pipeline.classifiers.fast_text import LABEL_PREFIX, load
+from data_pipeline.classifiers.fast_text import LABEL_PREFIX, as_line, load
 from data_pipeline.languages import known_languages
 from data_pipeline.models import Model
 
@@ -19,7 +19,7 @@ def language_score(
     text: str, language: str = "en", model: Model = Path("lid.176.ftz"), if_first: bool = False
 ) -> Language:
     """The model's probability that the text is in `language`. With `if_first`, 0 if another language scores higher."""
-    labels, probabilities = load(model).predict(text.replace("\n", " "), k=1 if if_first else -1)
+    labels, probabilities = load(model).predict(as_line(text), k=1 if if_first else -1)
     by_label = dict(zip(labels, probabilities, strict=True))
     return Language(by_label.get(_label(model, language), 0.0))
 
