@@ -124,7 +124,10 @@ def apply(name: str, operation: Operation, settings: Mapping[str, Any], document
 
     columns = {**operation.columns, "characters": float} if is_edit else operation.columns
     schema = pa.schema({column: ARROW_TYPES[kind] for column, kind in columns.items()})
-    return write_rows(out, schema, rows())
+    count = write_rows(out, schema, rows())
+    # Writing a value of many megabytes takes several times its size, which Arrow would keep from the next task.
+    pa.default_memory_pool().release_unused()
+    return count
 
 
 def _as_row(result: Any, columns: Mapping[str, type]) -> dict[str, Any]:

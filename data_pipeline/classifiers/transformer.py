@@ -66,7 +66,7 @@ def read_in_batches(
 
 def _encode(texts: Sequence[str], tokenizer: Any, longest: int) -> dict[str, list[np.ndarray]]:
     """Each of the network's inputs, such as `input_ids`, for the first `longest` tokens of each text."""
-    encoded = defaultdict(list)
+    encoded: dict[str, list[np.ndarray]] = defaultdict(list)
     # A tokenizer's result also holds the tokens that it cut off, so only a few are kept at once.
     for start in range(0, len(texts), TEXTS_TOKENISED_AT_ONCE):
         beginnings = [text[: CHARACTERS_PER_TOKEN * longest] for text in texts[start : start + TEXTS_TOKENISED_AT_ONCE]]
