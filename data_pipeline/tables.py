@@ -53,7 +53,10 @@ def _count_bytes(value: Any) -> int:
 def write_rows(path: Path | BinaryIO, schema: pa.Schema, rows: Iterable[Mapping[str, Any]]) -> int:
     """Write `rows` with a row group for each batch, and return how many there were."""
     count = 0
-    with pq.ParquetWriter(path, schema, compression="zstd") as writer:
+    # A dictionary and statistics would each hold further copies of a huge value.
+    small_columns = [field.name for field in schema if field.name != "text" and field.type != pa.binary()]
+    options = {"compression": "zstd", "use_dictionary": small_columns, "write_statistics": small_columns}
+    with pq.ParquetWriter(path, schema, **options) as writer:
         for batch in batched(rows):
             writer.write_batch(pa.RecordBatch.from_pylist(batch, schema))
             count += len(batch)

@@ -70,6 +70,8 @@ class Findings:
     overlap: Mapping[str, Overlap] = field(default_factory=dict)
     sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # For each task, the share of its items that the search for overlap could not find. None if that is not known.
+    items_too_short: Mapping[str, float] | None = field(default_factory=dict)
     # For one of the paper's ablations: each variant's published score and share removed, and how this set-up differs.
     published: Mapping[str, tuple[float | None, float | None]] | None = None
     departures: Sequence[str] = ()

@@ -77,7 +77,7 @@ def on_decontamination(experiment: Experiment, recipes: Mapping[str, RecipeEntri
             counts, benchmarks = store.counts(index), step.benchmarks or settings.all_tasks
             note = f"{step.name} looks for {counts['items']:,} items of {', '.join(map(public, benchmarks))}."
             if too_short := counts["items"] - counts["long_enough"]:
-                note += f" {too_short:,} have fewer than {step.ngram} words, and cannot be found."
+                note += f" {too_short:,} are too short to look for."
             if settings.data == "packaged" and TASKS.keys() & benchmarks:
                 note += " They are the packaged items, which lack ARC's test split: eval.data=hub has it."
             notes.append(note)
@@ -141,6 +141,11 @@ def on_verdicts(findings: Findings) -> list[str]:
                 f"documents that overlap the items, against {reference_overlap.token_share:.3%}. "
                 "Add the step decontaminate to both."
             )
+    if findings.items_too_short is None:
+        notes.append("The search for overlap with the benchmarks did not look for items of under 13 words.")
+    elif findings.items_too_short:
+        shares = ", ".join(f"{share:.1%} of {task}" for task, share in findings.items_too_short.items())
+        notes.append(f"The search for overlap with the benchmarks cannot find items that are too short: {shares}.")
     if findings.missing:
         notes.append(f"Runs that failed or are missing, and are left out: {', '.join(map(str, findings.missing))}.")
     later_looks = [f"{name} (look {row['look']})" for name, row in findings.verdicts.items() if row["look"] > 1]

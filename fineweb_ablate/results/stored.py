@@ -49,6 +49,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         funnels=funnels,
         removed=[document for name in chosen if name in funnels for document in sample_removed(name, catalog, store)],
         overlap=_overlaps(catalog, funnels, store),
+        items_too_short=_items_too_short(catalog, store),
         sweep=catalog.sweep,
         published=catalog.published,
         departures=catalog.departures,
@@ -186,3 +187,16 @@ def _overlaps(catalog: Catalog, funnels: Mapping[str, Funnel], store: Store) -> 
                 items_found={task: found / (items or 1) for task, found, items in by_task},
             )
     return overlaps
+
+
+def _items_too_short(catalog: Catalog, store: Store) -> dict[str, float] | None:
+    """All recipes are searched for the same items, so any one tells. An older release did not count them."""
+    summaries = [recipe.contamination for recipe in catalog.recipes.values() if store.has_counts(recipe.contamination)]
+    if not summaries:
+        return {}
+    counts = store.counts(str(summaries[0]))
+    if "too_short" not in counts:
+        return None
+    tasks = [task for task in catalog.items if task != HELD_OUT]
+    by_task = zip(tasks, counts["too_short"], counts["items"], strict=True)
+    return {task: too_short / items for task, too_short, items in by_task if too_short}

@@ -8,13 +8,13 @@ import numpy as np
 from data_pipeline.select import read_kept
 from data_pipeline.tables import read_column
 from fineweb_ablate.stages.formats import ROWS
-from fineweb_ablate.stages.ngrams import SIZES_FILE
+from fineweb_ablate.stages.ngrams import SIZES_FILE, TOO_SHORT_FILE
 from fineweb_ablate.stages.shared import PAIRS_FILE
 from fineweb_ablate.store.tasks import Counts, Output, Stage
 
 
 def summarise(out: Output, masks: list[Path], shards: list[Path], shared: list[Path], index: Path) -> Counts:
-    """Counts the kept documents that hold an item, and their tokens. `found` and `items` are for each benchmark."""
+    """Counts the kept documents that hold an item, and their tokens. The lists have a count for each benchmark."""
     sizes = json.loads((index / SIZES_FILE).read_bytes())
     is_found = np.zeros(sum(sizes), bool)
     documents = tokens = 0
@@ -26,7 +26,8 @@ def summarise(out: Output, masks: list[Path], shards: list[Path], shared: list[P
         documents += len(rows)
         tokens += int(read_column(shard / ROWS, "tokens")[rows].sum())
     found = [int(part.sum()) for part in np.split(is_found, np.cumsum(sizes)[:-1])]
-    return {"documents": documents, "tokens": tokens, "found": found, "items": sizes}
+    too_short = json.loads((index / TOO_SHORT_FILE).read_bytes())
+    return {"documents": documents, "tokens": tokens, "found": found, "too_short": too_short, "items": sizes}
 
 
-CONTAMINATION = Stage("contamination", version=1, function=summarise)
+CONTAMINATION = Stage("contamination", version=2, function=summarise)

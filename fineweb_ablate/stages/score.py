@@ -15,4 +15,4 @@ def score(out: Output, texts: Sequence[str], call: Call, device: str) -> Counts:
     return {"documents": len(texts)}
 
 
-SCORE = Stage("score", version=1, function=score, uses_accelerator=True)
+SCORE = Stage("score", version=2, function=score, uses_accelerator=True)

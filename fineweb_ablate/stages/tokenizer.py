@@ -21,7 +21,7 @@ def copy(out: Output, name: str, revision: str) -> Counts:
 
 
 CUT = Stage("tokenizer", version=1, function=cut)
-COPY = replace(CUT, function=copy)
+COPY = replace(CUT, version=2, function=copy)
 
 
 def check_fit(scale: ScaleConfig, counts: Counts) -> None:
