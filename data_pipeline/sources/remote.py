@@ -145,7 +145,8 @@ def _request(method: str, url: str, headers: dict[str, str] | None = None) -> re
 
 def _file_system(url: str) -> tuple[Any, str]:
     try:
-        return fsspec.core.url_to_fs(url)
+        # A cached instance would keep an earlier command's listings, endpoint and credentials.
+        return fsspec.core.url_to_fs(url, skip_instance_cache=True)
     except (ImportError, ValueError) as error:
         raise DataError(f"Cannot read {url}: {error}") from error
 

@@ -245,7 +245,7 @@ def user_folder(location: str, marker: str = MARKER, unreceipted: Iterable[str] 
     if re.search(r"[*?\[]|::|^https?:", location):
         raise UserError("out must be a folder, or the URL of one in a store such as S3, with none of * ? [ ::")
     try:
-        system, root = fsspec.core.url_to_fs(location, use_listings_cache=False)
+        system, root = fsspec.core.url_to_fs(location, use_listings_cache=False, skip_instance_cache=True)
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot write to {location}: {error}") from error
     try:
