@@ -98,7 +98,6 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FINEWEB_ABLATE_CACHE") or user_cache_path("fineweb-ablate"))
 
 
-@cache
 def fetch(name: str) -> Path:
     """The verified file. One that is missing or damaged is fetched."""
     asset = ASSETS[name]
@@ -115,7 +114,16 @@ def fetch(name: str) -> Path:
 
 
 def _is_intact(path: Path, asset: Asset) -> bool:
-    return path.is_file() and sha256(path) == asset.sha256
+    if not path.is_file():
+        return False
+    status = path.stat()
+    return _checksum(path, (status.st_ino, status.st_size, status.st_ctime_ns)) == asset.sha256
+
+
+@cache
+def _checksum(path: Path, state: tuple[int, ...]) -> str:
+    """Computed once for each `state` of the file, since an asset is asked for many times."""
+    return sha256(path)
 
 
 def _download(asset: Asset, path: Path) -> None:
@@ -128,7 +136,7 @@ def _download(asset: Asset, path: Path) -> None:
             except Exception as error:  # Each origin's client has its own error types.
                 problems.append(str(error))
                 continue
-            if _is_intact(download, asset):
+            if sha256(download) == asset.sha256:
                 download.replace(path)
                 return
             problems.append(f"its SHA-256 was {sha256(download)}")

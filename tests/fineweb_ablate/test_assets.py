@@ -20,7 +20,7 @@ def fetch_from(tmp_path, monkeypatch):
     def fetch(*names):
         origins = tuple(partial(assets._from_url, f"http://127.0.0.1:{server.server_port}/{name}") for name in names)
         monkeypatch.setitem(assets.ASSETS, "model", assets.Asset(hashlib.sha256(b"right").hexdigest(), origins))
-        return assets.fetch.__wrapped__("model")
+        return assets.fetch("model")
 
     with HTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
         Thread(target=server.serve_forever, args=(0.01,)).start()
@@ -36,6 +36,13 @@ def test_origins_are_tried_until_the_checksum_fits_and_the_copy_is_kept(fetch_fr
 def test_a_damaged_copy_is_fetched_again(fetch_from):
     fetch_from("right").write_text("rigth")
     assert fetch_from("right").read_text() == "right"
+
+
+def test_a_process_notices_a_deleted_copy_and_another_cache_folder(fetch_from, tmp_path, monkeypatch):
+    fetch_from("right").unlink()
+    assert fetch_from("right").read_text() == "right"
+    monkeypatch.setenv("FINEWEB_ABLATE_CACHE", str(tmp_path / "elsewhere"))
+    assert fetch_from("right") == tmp_path / "elsewhere" / "model"
 
 
 def test_a_wrong_file_is_never_kept(fetch_from, tmp_path):
