@@ -12,7 +12,9 @@ from fineweb_ablate.workflow.order import Workflow
 def make_funnels(workflow: Workflow) -> None:
     graph = workflow.graph
     targets = graph.funnel_tasks
-    workflow.ensure([graph.tokenizer])
+    if workflow.executor is not workflow.here:
+        # A cluster's nodes may have no network.
+        workflow.ensure([graph.tokenizer])
     workflow.make_data(targets, graph.experiment.chosen_recipes, catalogued=True)
 
 
