@@ -1,6 +1,7 @@
 """From plain values to a typed dataclass, with messages in the user's own keys."""
 
 import re
+from functools import cache
 from typing import Any, TypeVar
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
@@ -14,12 +15,16 @@ SETTING_OF_A_VARIANT = re.compile(r"experiment\.variants\..+\.(scale|eval|seeds?
 
 def validate(kind: type[T], values: Any, where: str = "") -> T:
     """Build the dataclass `kind` from the values under the key `where`. An unknown key at any depth is an error."""
-    # pydantic takes a config for a container, and hands it down to the plain dataclasses inside.
-    adapter = TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))  # type: ignore[valid-type]
     try:
-        return adapter.validate_python((values,))[0]
+        return _adapter(kind).validate_python((values,))[0]
     except ValidationError as error:
         raise UserError("\n".join(_message(problem, where) for problem in error.errors())) from error
+
+
+@cache
+def _adapter(kind: type) -> TypeAdapter[Any]:
+    # pydantic takes a config for a container, and hands it down to the plain dataclasses inside.
+    return TypeAdapter(tuple[kind], config=ConfigDict(extra="forbid", coerce_numbers_to_str=True))  # type: ignore[valid-type]
 
 
 def _message(problem: ErrorDetails, where: str) -> str:
