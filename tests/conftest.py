@@ -1,7 +1,9 @@
 import os
 import signal
+import tomllib
 from pathlib import Path
 from threading import Thread
+from unittest.mock import patch
 
 import pytest
 from crawl_server import Server
@@ -15,6 +17,24 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Mark as quick each test that is in no tier, before `-m` chooses."""
+    # pytest's own list also has the marks of its plug-ins, such as parametrize.
+    declared = tomllib.loads(config.inipath.read_text())["tool"]["pytest"]["ini_options"]["markers"]
+    tiers = {line.partition(":")[0] for line in declared}
+    for item in items:
+        if tiers.isdisjoint(mark.name for mark in item.iter_markers()):
+            item.add_marker(pytest.mark.quick)
+
+
+@pytest.fixture(autouse=True)
+def unchanged_environment():
+    """Some libraries set variables when a test imports them, and later tests' workers would inherit those."""
+    with patch.dict(os.environ):
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -8,17 +8,22 @@ MODULES = [
     "forked_workers",
     # multiprocessing runs pytest's script again in each fork.
     "pytest",
+    "data_pipeline.extract",
+    "data_pipeline.sources.remote",
     "eval.score",
+    "eval.stock",
+    "fineweb_ablate.graph.experiment",
     "training.loop",
     "transformers.models.auto.tokenization_auto",
     "transformers.models.llama.modeling_llama",
-    "spacy",
 ]
 
 gc.disable()
 for name in MODULES:
     import_module(name)
 import_module("fineweb_ablate.stages.registry").all_stages()
+# This builds spaCy's tokenizer.
+import_module("data_pipeline.words").split_words("")
 # Otherwise each fork's first collection would copy all these pages.
 gc.freeze()
 gc.enable()
