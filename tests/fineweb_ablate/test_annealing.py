@@ -17,9 +17,11 @@ def test_every_run_decays_one_base_model_on_30_per_cent_of_its_variant(copy):
 
     manifests = {file.parent: json.loads(file.read_text()) for file in copy.glob("workdir/store/train/*/manifest.json")}
     logs = {path: list(map(json.loads, (path / "log.jsonl").read_text().splitlines())) for path in manifests}
-    (base,) = (path for path, own in manifests.items() if own["settings"]["train"]["decay_share"] == 0)
+    (base,) = (path for path, manifest in manifests.items() if manifest["settings"]["train"]["decay_share"] == 0)
     assert logs[base][-1]["learning_rate"] == 3e-3
-    for decay in (logs[path] for path, own in manifests.items() if own["inputs"] == {"base": f"train/{base.name}"}):
+    decays = [logs[path] for path in manifests if manifests[path]["inputs"] == {"base": f"train/{base.name}"}]
+    assert len(decays) == 4
+    for decay in decays:
         assert len(decay) == 10 and decay[0]["loss"] < logs[base][0]["loss"] - 0.3
         assert (np.diff([step["learning_rate"] for step in decay]) < 0).all()
 
@@ -30,7 +32,7 @@ def test_every_run_decays_one_base_model_on_30_per_cent_of_its_variant(copy):
 
 def test_the_shares_hold_for_the_baseline_and_for_a_mixture():
     experiment = compose("experiment=demo", "anneal=true", "experiment.variants.both.mix={base: 2, fineweb: 1}")
-    sequences = {name: [(own, size // 128) for own, size in experiment.parts(name)] for name in ("raw", "both")}
+    sequences = {name: [(recipe, size // 128) for recipe, size in experiment.parts(name)] for name in ("raw", "both")}
     assert sequences == {"raw": [("raw", 224), ("raw", 96)], "both": [("raw", 224), ("base", 64), ("fineweb", 32)]}
     assert experiment.tokens_from("base") == {"raw": 409_600, "base": 96 * 128}
     assert compose("experiment=demo", "anneal=true", "scale.start_from=mine").base_parts == []

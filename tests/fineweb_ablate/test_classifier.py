@@ -20,28 +20,33 @@ def test_agreement_equals_scikit_learns():
     from sklearn.metrics import confusion_matrix, f1_score
 
     random = np.random.default_rng(0)
-    scores = (truth := random.integers(0, 6, 300)) + random.normal(size=300)
-    figures, guess = agreement(Labelled(["x"] * 300, list(truth)), scores, 3, 5), scores.clip(0, 5).round()
+    truth = random.integers(0, 6, 300)
+    scores = truth + random.normal(size=300)
+    figures = agreement(Labelled(["x"] * 300, list(truth)), scores, 3, 5)
+    guess = scores.clip(0, 5).round()
     assert figures["f1"] == pytest.approx(f1_score(truth >= 3, scores >= 2.5))
     assert figures["baseline"]["f1"] == pytest.approx(f1_score(truth >= 3, [True] * 300))
     assert figures["confusion"] == confusion_matrix(truth, guess).tolist()
 
 
+@pytest.mark.models
 def test_a_published_classifier_scores_as_transformers_pipeline_does(articles):
     from transformers import pipeline
 
-    name, texts = "distilbert/distilbert-base-uncased-finetuned-sst-2-english", ["Awful.", articles[0][:300], "A joy!"]
-    theirs = [
-        {own["label"]: own["score"] for own in row}["POSITIVE"]
+    name = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
+    texts = ["Awful.", articles[0][:300], "A joy!"]
+    expected = [
+        {entry["label"]: entry["score"] for entry in row}["POSITIVE"]
         for row in pipeline(model=name, top_k=None, task="text-classification")(texts)
     ]
-    assert score_texts(texts, "cpu", OnHub(name), "POSITIVE", 512, "fp32") == pytest.approx(theirs, abs=1e-5)
+    assert score_texts(texts, "cpu", OnHub(name), "POSITIVE", 512, "fp32") == pytest.approx(expected, abs=1e-5)
     with pytest.raises(DataError, match="NEGATIVE, POSITIVE"):
         score_texts(texts, "cpu", OnHub(name), None, 512, "fp32")
     with pytest.raises(DataError, match="not a trained classifier"):
         score_texts(texts, "cpu", OnHub(ENCODER), None, 512, "fp32")
 
 
+@pytest.mark.models
 def test_a_student_learns_opens_in_transformers_and_scores_once_for_a_sweep(shared, tmp_path):
     from transformers import AutoModelForSequenceClassification, AutoTokenizer
 
@@ -76,7 +81,8 @@ def test_a_student_learns_opens_in_transformers_and_scores_once_for_a_sweep(shar
     assert stages(swept["computed"]) == {"select"}
     assert ablate_json("status", cwd=tmp_path)["experiment"] == "edu_threshold"
 
-    table, tokenizer = read_export(tmp_path / "out"), AutoTokenizer.from_pretrained(tmp_path / "student")
+    table = read_export(tmp_path / "out")
+    tokenizer = AutoTokenizer.from_pretrained(tmp_path / "student")
     inputs = tokenizer(list(table.text), truncation=True, padding=True, return_tensors="pt")
     logits = AutoModelForSequenceClassification.from_pretrained(tmp_path / "student")(**inputs).logits[:, 0]
     assert logits.tolist() == pytest.approx(list(table.score), abs=1e-3) and table.score.min() >= 1
@@ -85,7 +91,7 @@ def test_a_student_learns_opens_in_transformers_and_scores_once_for_a_sweep(shar
 def test_fasttext_learns_from_sets_and_a_domain_is_recalled_by_its_other_pages(tmp_path, articles):
     spam = [f"buy cheap watches online best deal {number} " * 20 for number in range(100)]
     pages = {"rich": [articles[100], *spam[:4]], "poor": [articles[101], *spam[4:16]]}
-    rows = ({"url": f"https://{host}.example/", "text": text} for host, own in pages.items() for text in own)
+    rows = ({"url": f"https://{host}.example/", "text": text} for host, texts in pages.items() for text in texts)
     files = {
         "good.jsonl": jsonl(articles[:100]),
         "bad/a.jsonl": jsonl(spam),
@@ -105,7 +111,7 @@ def test_fasttext_learns_from_sets_and_a_domain_is_recalled_by_its_other_pages(t
     ablate(
         "export",
         *CRAWL,
-        "experiment.variants.own.steps=[math_domains]",
+        "experiment.variants.recalled.steps=[math_domains]",
         *rules,
         "out=out",
         "count_tokens=false",
@@ -131,10 +137,13 @@ def test_negatives_are_random_pages_and_not_just_what_the_positives_filter_drops
     )
     settings = ["student=fasttext", "positives=[with_words]", "sample=100"]
     experiment = [*CRAWL, "baseline=raw", "candidates=[words]"]
-    output = ablate_json("classifier", "train", *experiment, *(f"classifier.{own}" for own in settings), cwd=tmp_path)
+    output = ablate_json(
+        "classifier", "train", *experiment, *(f"classifier.{setting}" for setting in settings), cwd=tmp_path
+    )
     assert output["trained_on"] + output["held_out"]["documents"] > 170
 
 
+@pytest.mark.slow
 def test_the_sets_that_annealing_verifies_feed_the_student(tmp_path, articles):
     # Short documents, so that every seed's few tokens hold about the same share of prose.
     prose = [text[start : start + 300] for text in articles[:100] for start in (0, 300, 600)]
@@ -176,21 +185,19 @@ def test_labels_as_windows_saves_them_are_read(tmp_path):
 )
 def test_a_wrong_model_stops_the_command_before_any_work(tmp_path, model, message):
     write_files(tmp_path, {"crawl.jsonl": jsonl(["A page."])})
-    assert (
-        message
-        in ablate("data", "variant=fineweb_edu", *CRAWL, f"rules.edu.args.model={model}", cwd=tmp_path, status=2).stderr
-    )
+    refused = ablate("data", "variant=fineweb_edu", *CRAWL, f"rules.edu.args.model={model}", cwd=tmp_path, status=2)
+    assert message in refused.stderr
     assert not list(tmp_path.rglob("manifest.json"))
 
 
 def test_the_defaults_are_the_published_models_and_thresholds():
-    found = {
+    defaults = {
         name: (str(step.call.arguments["model"]), step.bounds.min)
         for experiment in ("edu_threshold", "finemath", "ultra_fineweb")
         for name, recipe in compose(f"experiment={experiment}").recipes.items()
         for step in recipe.steps
         if step.name in ("edu", "math", "ultra")
     }
-    assert found["edu_3"] == ("HuggingFaceFW/fineweb-edu-classifier", 2.5)
-    assert found["math_4"] == ("HuggingFaceTB/finemath-classifier", 3.5)
-    assert found["ultra_fineweb"] == ("openbmb/Ultra-FineWeb-classifier/classifiers/ultra_fineweb_en.bin", 0.5)
+    assert defaults["edu_3"] == ("HuggingFaceFW/fineweb-edu-classifier", 2.5)
+    assert defaults["math_4"] == ("HuggingFaceTB/finemath-classifier", 3.5)
+    assert defaults["ultra_fineweb"] == ("openbmb/Ultra-FineWeb-classifier/classifiers/ultra_fineweb_en.bin", 0.5)

@@ -11,7 +11,8 @@ def test_only_what_no_experiment_uses_is_deleted_and_only_when_told(finished, co
     assert ablate_json("gc", cwd=copy)["entries"] == 0
     experiment = copy / "conf/experiment/mine.yaml"
     experiment.write_text("".join(line for line in experiment.read_text().splitlines(True) if FILTERED not in line))
-    kept, before = ablate_json("run", *RUN, cwd=copy), entries(copy)
+    kept = ablate_json("run", *RUN, cwd=copy)
+    before = entries(copy)
 
     dry = ablate_json("gc", cwd=copy)
     assert (dry["unused"]["train"]["entries"], entries(copy)) == (2, before)
@@ -35,16 +36,21 @@ def test_another_command_line_is_another_experiment_until_it_is_forgotten(shards
 
 def test_a_narrowed_command_lets_go_of_nothing(tmp_path):
     experiment = "baseline: raw\nvariants: {raw: , other: {source: {path: two}}}"
-    files = {"one/rows.jsonl": jsonl(["a"]), "two/rows.jsonl": jsonl(["b"]), "conf/experiment/own.yaml": experiment}
+    files = {
+        "one/rows.jsonl": jsonl(["a"]),
+        "two/rows.jsonl": jsonl(["b"]),
+        "conf/experiment/two_sources.yaml": experiment,
+    }
     write_files(tmp_path, files)
-    command = ["data", "-cd", "conf", "experiment=own", "source=jsonl", "source.path=one"]
+    command = ["data", "-cd", "conf", "experiment=two_sources", "source=jsonl", "source.path=one"]
     ablate(*command, cwd=tmp_path)
     ablate(*command, "variant=raw", cwd=tmp_path)
     assert ablate_json("gc", cwd=tmp_path)["entries"] == 0
 
 
 def test_records_that_cannot_be_read_delete_nothing(copy):
-    before, record = entries(copy), next(copy.glob("workdir/store/experiments/*.json"))
+    before = entries(copy)
+    record = next(copy.glob("workdir/store/experiments/*.json"))
     for content, message in ((json.dumps({"format": 2}), "newer"), ("{", "damaged"), ("{}", "damaged")):
         record.write_text(content)
         assert message in ablate("gc", "delete=true", cwd=copy, status=2).stderr

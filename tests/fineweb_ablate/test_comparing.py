@@ -1,14 +1,32 @@
 """What is compared, what is refused, and what is shown as failed."""
 
 import json
+import os
 import shutil
 from pathlib import Path
 from statistics import fmean, variance
 
 import pytest
-from support import FILTERED, RUN, ablate, ablate_json
+from support import FILTERED, RUN, ablate, ablate_json, write_files
 
 from fineweb_ablate.results.looks import record_looks
+
+# Workers load this at their start. Seed 3 gets weights that are not numbers.
+BREAK_SEED_3 = """\
+import sys
+
+if "fineweb_ablate.executors.worker" in sys.orig_argv:
+    import training.model as model
+
+    build = model.build_model
+
+    def broken(config, end_of_text, seed):
+        llama = build(config, end_of_text, seed)
+        llama.lm_head.weight.data.mul_(float("nan") if seed == 3 else 1)
+        return llama
+
+    model.build_model = broken
+"""
 
 
 def edit_manifest(entry, **counts):
@@ -48,21 +66,10 @@ def test_runs_with_other_settings_are_named_and_not_compared(copy):
     assert "are not compared: raw seed 1 is stored only with scale.train.steps=20, not 10" in said
 
 
+@pytest.mark.processes
 def test_a_diverged_run_holds_up_no_other_and_is_reported(copy, monkeypatch):
-    # Workers load this at their start. Seed 3 gets weights that are not numbers.
-    (copy / "hook").mkdir()
-    (copy / "hook/sitecustomize.py").write_text(
-        "import sys\n"
-        "if '--multiprocessing-fork' in sys.argv:\n"
-        "    import training.model as model\n"
-        "    build = model.build_model\n"
-        "    def broken(config, end_of_text, seed):\n"
-        "        llama = build(config, end_of_text, seed)\n"
-        "        llama.lm_head.weight.data.mul_(float('nan') if seed == 3 else 1)\n"
-        "        return llama\n"
-        "    model.build_model = broken\n"
-    )
-    monkeypatch.setenv("PYTHONPATH", str(copy / "hook"))
+    write_files(copy, {"hook/sitecustomize.py": BREAK_SEED_3})
+    monkeypatch.setenv("PYTHONPATH", str(copy / "hook"), prepend=os.pathsep)
     settings = [*RUN, "experiment.seeds=[1,2,3,4]", "executor.workers=1"]
     assert "The other runs are done" in ablate("run", *settings, cwd=copy, status=1).stderr
     output = ablate_json("report", *settings, cwd=copy)

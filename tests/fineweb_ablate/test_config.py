@@ -1,14 +1,13 @@
 from dataclasses import replace
 
 import pytest
-from support import compose, write_files
+from support import ablate, compose, write_files
 
 from data_pipeline.select import Bounds
-from fineweb_ablate.cli import main
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.source import SourceConfig
-from fineweb_ablate.report.notes import on_repeats
 from fineweb_ablate.results.funnel import Supply
+from fineweb_ablate.results.notes import on_repeats
 from training.model import build_model
 
 
@@ -18,9 +17,9 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def own_experiment(tmp_path):
-    def read(text, *overrides, **other_files):
-        files = {f"conf/variant/{name}.yaml": content for name, content in other_files.items()}
+def compose_file(tmp_path):
+    def read(text, *overrides, **variant_files):
+        files = {f"conf/variant/{name}.yaml": content for name, content in variant_files.items()}
         write_files(tmp_path, {"conf/experiment/mine.yaml": text, **files})
         return compose("experiment=mine", *overrides, config_dir=tmp_path / "conf")
 
@@ -81,8 +80,8 @@ def test_fineweb_has_the_released_order():
     assert [name for name in names if name in landmarks] == landmarks
 
 
-def test_variants_extend_add_remove_and_change_rules(own_experiment):
-    experiment = own_experiment(
+def test_variants_extend_add_remove_and_change_rules(compose_file):
+    experiment = compose_file(
         """
 baseline: start
 variants:
@@ -102,9 +101,9 @@ variants:
     assert experiment.references == {"strict": "start", "lean": "strict", "filed": "lean"}
 
 
-def test_a_variant_changes_the_sources_keys_or_brings_its_own(own_experiment):
+def test_a_variant_changes_the_sources_keys_or_brings_its_own(compose_file):
     text = "baseline: raw\nvariants: {raw: , wet: {source: {kind: wet}}, c4: {source: {format: jsonl, path: c4}}}"
-    recipes = own_experiment(text, "source=commoncrawl", "source.snapshots=[CC-MAIN-2019-18]").recipes
+    recipes = compose_file(text, "source=commoncrawl", "source.snapshots=[CC-MAIN-2019-18]").recipes
     assert recipes["wet"].source == replace(recipes["raw"].source, kind="wet")
     assert recipes["c4"].source == SourceConfig("jsonl", path="c4")
 
@@ -113,12 +112,12 @@ def test_a_new_bound_replaces_the_one_on_its_side():
     assert steps(compose("variant=base", "rules.language.min=0.5"), "base")["language"].bounds == Bounds(min=0.5)
 
 
-def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(own_experiment):
+def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(compose_file):
     text = "# @package _global_\nexperiment:\n  variants:\n    pii:\nscale: {train: {steps: 99}}\n"
-    assert own_experiment(text.replace("\n", "\r\n")).config == own_experiment(text).config
-    assert list(own_experiment("\ufeffvariants: {pii: }").recipes) == ["pii"]
+    assert compose_file(text.replace("\n", "\r\n")).config == compose_file(text).config
+    assert list(compose_file("\ufeffvariants: {pii: }").recipes) == ["pii"]
     with pytest.raises(UserError, match="BOM"):
-        own_experiment("\ufeff" + text)
+        compose_file("\ufeff" + text)
 
 
 @pytest.mark.parametrize(
@@ -141,14 +140,14 @@ def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(own_experiment):
         ("- raw", "mine"),
     ],
 )
-def test_a_mistake_in_an_experiment_file_is_named(own_experiment, text, message):
+def test_a_mistake_in_an_experiment_file_is_named(compose_file, text, message):
     with pytest.raises(UserError, match=message):
-        own_experiment(text)
+        compose_file(text)
 
 
-def test_a_file_that_hydra_would_ignore_is_refused(own_experiment):
+def test_a_file_that_hydra_would_ignore_is_refused(compose_file):
     with pytest.raises(UserError, match="has the name of a packaged file"):
-        own_experiment("variants: {base: }", base="steps: [pii]")
+        compose_file("variants: {base: }", base="steps: [pii]")
 
 
 @pytest.mark.parametrize("path", ["données/a b", "dump=2024/*.gz", "a,b", "2024", "it's"])
@@ -197,26 +196,24 @@ def test_a_path_needs_no_quoting(path):
         ("export variant=raw", "out=DIR"),
     ],
 )
-def test_a_mistake_exits_2_with_its_cause_before_any_work(arguments, message, capfd, tmp_path):
-    assert main([*arguments.split(), "json=true"]) == 2
-    printed = capfd.readouterr()
-    assert message in printed.err
-    assert printed.out == ""
+def test_a_mistake_exits_2_with_its_cause_before_any_work(arguments, message, tmp_path):
+    refused = ablate(*arguments.split(), "json=true", cwd=tmp_path, status=2)
+    assert message in refused.stderr
+    assert refused.stdout == ""
     assert not list(tmp_path.rglob("manifest.json"))
 
 
-def test_cfg_prints_the_configuration_and_writes_nothing(capfd, tmp_path):
-    assert main(["run", "experiment=demo", "--cfg", "job", "scale=paper"]) == 0
-    assert "steps: 13500" in capfd.readouterr().out
+def test_cfg_prints_the_configuration_and_writes_nothing(tmp_path):
+    assert "steps: 13500" in ablate("run", "experiment=demo", "--cfg", "job", "scale=paper", cwd=tmp_path).stdout
     assert not list(tmp_path.iterdir())
 
 
 @pytest.mark.parametrize(
-    ("own_source", "budgets", "shares"), [("", 2, ["12%"]), ("", 100, []), (", source: {path: other}", 2, [])]
+    ("second_source", "budgets", "shares"), [("", 2, ["12%"]), ("", 100, []), (", source: {path: other}", 2, [])]
 )
-def test_a_mixture_that_draws_documents_twice_says_so(own_experiment, own_source, budgets, shares):
-    variants = f"raw:, clean: {{steps: [pii]{own_source}}}, half: {{mix: {{raw: 1, clean: 1}}}}"
-    experiment = own_experiment(f"baseline: raw\nvariants: {{{variants}}}", "source=jsonl", "source.path=crawl")
+def test_a_mixture_that_draws_documents_twice_says_so(compose_file, second_source, budgets, shares):
+    variants = f"raw:, clean: {{steps: [pii]{second_source}}}, half: {{mix: {{raw: 1, clean: 1}}}}"
+    experiment = compose_file(f"baseline: raw\nvariants: {{{variants}}}", "source=jsonl", "source.path=crawl")
     # With twice the budget, each half draws a quarter of the pool. A sixteenth is drawn by both: an eighth of a run.
     supply = Supply(budgets * experiment.config.scale.tokens, 0)
     notes = on_repeats(experiment, {"raw": supply, "clean": supply})

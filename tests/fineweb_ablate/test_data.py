@@ -5,7 +5,7 @@ import pytest
 from support import ablate, ablate_json, jsonl, read_export, stages, write_files
 
 SOURCE = ["source=jsonl", "source.path=crawl", "executor.workers=2"]
-PLUGIN = ["--config-dir", "conf", "variant=own", *SOURCE]
+PLUGIN = ["--config-dir", "conf", "variant=plugged", *SOURCE]
 
 
 @pytest.fixture
@@ -19,7 +19,7 @@ def folder(tmp_path, articles):
 
 def write_plugin(folder, body, rule="{signal: 'mine.py:measure', min: 100}"):
     recipe = f"steps: [mine]\nrules: {{mine: {rule}}}"
-    write_files(folder, {"mine.py": f"def measure(text, url):\n    {body}\n", "conf/variant/own.yaml": recipe})
+    write_files(folder, {"mine.py": f"def measure(text, url):\n    {body}\n", "conf/variant/plugged.yaml": recipe})
 
 
 def test_only_what_a_change_reaches_is_computed(folder, articles):
@@ -100,17 +100,18 @@ def test_a_multirun_shares_its_work_and_prints_one_object(folder):
 
 def test_a_signal_is_one_function_and_its_code_is_in_the_key(folder):
     write_plugin(folder, "print('noise'); return len(text)")
-    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"mine": 10}
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["plugged"]["dropped"] == {"mine": 10}
     assert stages(ablate_json("data", *PLUGIN, "rules.mine.max=2000", cwd=folder)["computed"]) == {"select", "supply"}
     write_plugin(folder, "return 100 * ('/a' in url)")
-    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"mine": 25}
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["plugged"]["dropped"] == {"mine": 25}
 
 
 def test_a_function_never_sees_a_document_that_an_edit_emptied(folder):
     write_plugin(folder, "return 1 / len(text)", "{signal: 'mine.py:measure', min: 0}")
     write_files(folder, {"crawl/c.jsonl": jsonl(["Menu"]), "conf/variant/edited.yaml": "steps: [c4_lines]"})
-    (folder / "conf/variant/own.yaml").write_text(f"extends: edited\n{(folder / 'conf/variant/own.yaml').read_text()}")
-    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["own"]["dropped"] == {"c4_lines": 1, "mine": 0}
+    recipe = folder / "conf/variant/plugged.yaml"
+    recipe.write_text(f"extends: edited\n{recipe.read_text()}")
+    assert ablate_json("data", *PLUGIN, cwd=folder)["variants"]["plugged"]["dropped"] == {"c4_lines": 1, "mine": 0}
 
 
 def test_an_edit_is_one_function_too(folder):

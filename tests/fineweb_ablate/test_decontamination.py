@@ -30,12 +30,12 @@ def test_the_report_shows_planted_test_text_and_the_step_removes_it(finished, co
     }
     entries = (file.parent for file in copy.glob("workdir/store/items/*/manifest.json") if '"piqa"' in file.read_text())
     items = json.loads((next(entries) / "items.json").read_text())
-    item = max(items, key=lambda own: len(own["choices"][own["gold"]]))
+    item = max(items, key=lambda candidate: len(candidate["choices"][candidate["gold"]]))
     leak = f"From a forum. {item['context'].replace('Answer:', '')} {item['choices'][item['gold']]} Thanks!"
     write_files(copy, {"crawl/leak.jsonl": jsonl([leak], "leak")})
     clean = "experiment.variants.clean.steps=[decontaminate]"
     output = ablate_json("run", *RUN, clean, "experiment.seeds=[1]", "eval.tasks=[piqa]", cwd=copy)
-    assert {name: own["documents"] for name, own in output["overlap"].items()} == {
+    assert {name: overlap["documents"] for name, overlap in output["overlap"].items()} == {
         "raw": 1,
         FILTERED: 1,
         "same": 1,

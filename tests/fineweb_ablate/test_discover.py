@@ -8,13 +8,15 @@ def test_two_planted_defects_become_an_experiment_that_removes_them(shared, tmp_
     command = ["discover", "good=good.jsonl", "bad='my \\${bad}'"]
     output = ablate_json(*command, cwd=tmp_path)
     assert len(output["rules"]) == 2
-    assert (distances := [row["distance"] for row in output["statistics"]]) == sorted(distances, reverse=True)
+    distances = [row["distance"] for row in output["statistics"]]
+    assert distances == sorted(distances, reverse=True)
     funnels = ablate_json("data", "-cd", "conf", "experiment=discovered", cwd=tmp_path)["variants"]
     assert list(funnels) == ["unfiltered", *output["rules"], "all_found"]
     assert 120 <= funnels["all_found"]["documents_kept"] <= 135
 
     assert ablate_json(*command, cwd=tmp_path)["computed"] == []
     file = tmp_path / "conf/experiment/discovered.yaml"
-    file.write_text(edited := file.read_text() + "# Mine")
+    edited = file.read_text() + "# Mine"
+    file.write_text(edited)
     assert "is not as a command left it" in ablate(*command, cwd=tmp_path, status=2).stderr
     assert file.read_text() == edited

@@ -14,7 +14,8 @@ from fineweb_ablate import decide
 from fineweb_ablate.verdicts.interval import critical_value
 
 SIMULATION = runpy.run_path(str(Path(__file__).parents[2] / "perf" / "verdict_rates.py"))
-simulate, CASES = SIMULATION["simulate"], SIMULATION["cases"]()
+simulate = SIMULATION["simulate"]
+CASES = SIMULATION["cases"]()
 SHAPES = list(product((1, 2, 4, 16), (2, 3, 5)))
 EXPERIMENTS = 5000
 
@@ -47,13 +48,15 @@ def test_decide_gives_the_simulated_intervals_beside_variants_that_change_nothin
 
 
 @pytest.mark.parametrize(
-    ("rate", "comparisons", "freedom", "correlation"),
+    ("rate", "comparisons", "degrees_of_freedom", "correlation"),
     [(0.05, 2, 2, 0.5), (0.05, 4, 8, 0.5), (0.01, 3, 3, 0), (0.05, 8, 500, 0.5)],
 )
-def test_critical_values_agree_with_the_multivariate_t(rate, comparisons, freedom, correlation):
-    bound = np.full(comparisons, critical_value(rate, comparisons, freedom, correlation))
+def test_critical_values_agree_with_the_multivariate_t(rate, comparisons, degrees_of_freedom, correlation):
+    bound = np.full(comparisons, critical_value(rate, comparisons, degrees_of_freedom, correlation))
     shape = correlation + (1 - correlation) * np.eye(comparisons)
-    within = stats.multivariate_t(shape=shape, df=freedom, seed=0).cdf(bound, lower_limit=-bound, maxpts=50_000)
+    within = stats.multivariate_t(shape=shape, df=degrees_of_freedom, seed=0).cdf(
+        bound, lower_limit=-bound, maxpts=50_000
+    )
     assert 1 - within == pytest.approx(rate, rel=0.03)
 
 

@@ -9,14 +9,14 @@ REHYDRATED = """\
 steps: [language, minhash, again]
 rules: {again: {rehydrate: minhash, copies: [[2, 4], [3, 1]]}, language: {above: 0.3}}
 """
-OWN = ["export", "-cd", "conf", "variant=own", "source=jsonl", "source.path=crawl.jsonl"]
+EXPORT = ["export", "-cd", "conf", "variant=rehydrated", "source=jsonl", "source.path=crawl.jsonl"]
 
 
 @pytest.fixture
 def folder(tmp_path, articles):
     """Six articles, of which the first comes twice and the second three times."""
     crawl = jsonl([*articles[:6], *articles[:2], articles[1], "Dieser Satz ist auf Deutsch geschrieben."])
-    write_files(tmp_path, {"crawl.jsonl": crawl, "conf/variant/own.yaml": REHYDRATED})
+    write_files(tmp_path, {"crawl.jsonl": crawl, "conf/variant/rehydrated.yaml": REHYDRATED})
     return tmp_path
 
 
@@ -34,19 +34,22 @@ def test_columns_equal_finewebs_own_also_from_before_a_pool(shared, tmp_path):
     ]
     for name in "ab":
         ablate("export", *settings, f"variant={name}", f"out={name}", cwd=tmp_path)
-    unpooled, ours, theirs = read_export(tmp_path / "a"), read_export(tmp_path / "b"), {row["id"]: row for row in rows}
-    assert set(ours) == rows[0].keys() - {"score", "int_score"}
-    assert 5 < len(ours) < len(unpooled) < 60
-    for row in ours.to_dict("records"):
+    unpooled = read_export(tmp_path / "a")
+    pooled = read_export(tmp_path / "b")
+    published = {row["id"]: row for row in rows}
+    assert set(pooled) == rows[0].keys() - {"score", "int_score"}
+    assert 5 < len(pooled) < len(unpooled) < 60
+    for row in pooled.to_dict("records"):
         same = ("text", "dump", "url", "date", "language", "token_count")
-        assert [row[key] for key in same] == [theirs[row["id"]][key] for key in same]
+        assert [row[key] for key in same] == [published[row["id"]][key] for key in same]
         assert row["language_score"] == unpooled.set_index("id").language_score[row["id"]]
         assert row["file_path"] == "rows.jsonl"
 
 
 def test_the_card_has_the_verdict_and_a_recipe_that_gives_the_same_documents(finished, copy):
     ablate("export", *RUN, f"variant={FILTERED}", "out=out", "count_tokens=false", cwd=copy)
-    card, verdict = (copy / "out/README.md").read_text(), finished[1]["verdicts"][FILTERED]
+    card = (copy / "out/README.md").read_text()
+    verdict = finished[1]["verdicts"][FILTERED]
     assert f"| raw | {verdict['verdict']} | bits_per_byte | {verdict['delta']:+.4f} |" in card
     assert "| dropped by top_2gram | 60 |" in card and str(copy) not in card
     assert yaml.safe_load(card.split("---")[1])["pretty_name"] == FILTERED and "<i>" not in card.split("---", 2)[2]
@@ -73,11 +76,11 @@ def test_a_urls_password_and_signature_are_not_published(server, tmp_path):
 
 
 def test_an_edited_card_is_kept(folder):
-    ablate(*OWN, "out=out", cwd=folder)
+    ablate(*EXPORT, "out=out", cwd=folder)
     assert read_export(folder / "out").copies.value_counts().to_dict() == {1: 5, 4: 1}
-    assert ablate_json(*OWN, "out=out", "rules.language.above=0.4", cwd=folder)["card"] == "README.md"
+    assert ablate_json(*EXPORT, "out=out", "rules.language.above=0.4", cwd=folder)["card"] == "README.md"
     (folder / "out/README.md").write_text("Mine")
-    assert ablate_json(*OWN, "out=out", cwd=folder)["card"] == "README.new.md"
+    assert ablate_json(*EXPORT, "out=out", cwd=folder)["card"] == "README.new.md"
     assert (folder / "out/README.md").read_text() == "Mine"
 
 
@@ -85,7 +88,7 @@ def test_nanotrons_reader_gets_every_copy_of_every_document(folder, articles):
     from datatrove.utils.dataset import DatatroveFolderDataset
     from transformers import AutoTokenizer
 
-    ablate(*OWN, "out=out", "format=nanotron", cwd=folder)
+    ablate(*EXPORT, "out=out", "format=nanotron", cwd=folder)
     first_line, count = (folder / "out/part-00000.ds.metadata").read_text().splitlines()
     assert first_line == "gpt2|2"
     sample = DatatroveFolderDataset(str(folder / "out"), int(count) - 1, "*.ds", return_positions=True)[0]

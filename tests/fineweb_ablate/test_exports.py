@@ -53,6 +53,7 @@ def test_csv_holds_no_formula_and_numbers_stay_numbers(text):
 
 @given(web_text)
 def test_the_terminal_gets_no_control_code_or_markup(text):
-    terminal.show([terminal.render(table(text)), text], [text], screen := io.StringIO())
+    screen = io.StringIO()
+    terminal.show([terminal.render(table(text)), text], [text], screen)
     assert not set(screen.getvalue()) & set("\x1b\x9b\r\u202e")
     assert screen.getvalue().count("[red]") == 4 * text.count("[red]")

@@ -21,6 +21,7 @@ def spanish(shared):
     return [row["text"] for row in read_jsonl_gz(shared / "text/fineweb2-spa.jsonl.gz") if not row.get("filter_reason")]
 
 
+@pytest.mark.parity
 @pytest.mark.parametrize("code", ["spa", "deu"])
 def test_the_rules_match_94_per_cent_of_the_published_decisions(shared, tmp_path, code):
     rows = read_jsonl_gz(shared / f"text/fineweb2-{code}.jsonl.gz")
@@ -31,6 +32,7 @@ def test_the_rules_match_94_per_cent_of_the_published_decisions(shared, tmp_path
     assert np.mean([(f"doc{n}" in kept) == (not row.get("filter_reason")) for n, row in enumerate(rows)]) >= 0.94
 
 
+@pytest.mark.slow
 def test_the_recipe_repairs_deduplicates_and_rehydrates_and_held_out_text_decides(shared, tmp_path, spanish, articles):
     broken = f"{spanish[1]}\nEscriba a ana@correo.es sobre la informaciÃ³n del año."
     crawl = jsonl([*[spanish[0]] * 5, broken, *spanish[2:25], *articles[:3]])
@@ -52,6 +54,7 @@ def test_the_recipe_repairs_deduplicates_and_rehydrates_and_held_out_text_decide
     assert supply["fineweb2"]["tokens"] > supply["filtered"]["tokens"]
 
 
+@pytest.mark.slow
 def test_derived_thresholds_keep_other_good_text_and_drop_most_bad_text(shared, tmp_path, spanish):
     bad = [row["text"] for row in read_jsonl_gz(shared / "text/fineweb2-spa.jsonl.gz") if row.get("filter_reason")]
     write_files(
@@ -104,6 +107,7 @@ def test_a_model_without_scripts_serves_only_a_languages_main_one():
     assert min(scores[0]) > 0 and sorted(scores[1]) == [0, max(scores[0])]
 
 
+@pytest.mark.slow
 def test_a_languages_tasks_are_lm_evals():
     from lm_eval.tasks import TaskManager
 

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 from support import MICRO, ablate_json, compose
 
-from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.report.paper import departures
+from fineweb_ablate.results.departures import departures
+from fineweb_ablate.results.notes import on_items
+from fineweb_ablate.store.reader import Store
 
 # Snapshots, billions of tokens, and variants.
 PAPER = {
@@ -45,17 +46,22 @@ def test_the_command_line_has_the_last_word():
 
 
 def test_departures_follow_the_settings(tmp_path):
-    def found(*overrides):
+    def departures_with(*overrides):
         settings = ["experiment=custom_filters", "scale=paper", "experiment.seeds=[1,2]", f"workdir={tmp_path}"]
-        graph = Graph(compose(*settings, "eval.tasks=[piqa]", *overrides))
-        return set(departures(graph))
+        experiment = compose(*settings, "eval.tasks=[piqa]", *overrides)
+        return set(departures(experiment, on_items(experiment.config, {}, Store(experiment.config.store))))
 
-    assert found("scale.train.learning_rate=1e-3", "source.files=9", "rules.short_lines.max=0.5") - found() == {
+    by_default = departures_with()
+    assert departures_with(
+        "scale.train.learning_rate=1e-3", "source.files=9", "rules.short_lines.max=0.5"
+    ) - by_default == {
         "The model and its training: learning_rate 0.001, not 0.0003.",
         "Only 9 files of each snapshot are read.",
         "These rules are changed: short_lines.",
     }
-    assert [text.split()[1] for text in found() - found("rules.language.args.model=lid.176.bin")] == ["language"]
+    assert [text.split()[1] for text in by_default - departures_with("rules.language.args.model=lid.176.bin")] == [
+        "language"
+    ]
 
 
 def test_published_scores_agree_with_the_papers_plot_data(shared):
@@ -83,6 +89,7 @@ def on_real_pages(shared, tmp_path_factory):
     return dict(zip(PAPER, jobs, strict=True))
 
 
+@pytest.mark.slow
 def test_each_runs_on_local_pages_and_reports_beside_the_paper(on_real_pages):
     for name, output in on_real_pages.items():
         with Path(output["tables"]["paper"]["csv"]).open() as file:

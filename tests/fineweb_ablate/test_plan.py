@@ -6,14 +6,14 @@ import pytest
 from support import FILTERED, OWN, RUN, ablate, ablate_json, compose, jsonl
 
 from fineweb_ablate import decide
-from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.workflow.stale import is_guarded
+from fineweb_ablate.workflow.stale import needs_consent
 
 
 def edit(file, old, new):
     file.write_text(file.read_text().replace(old, new))
 
 
+@pytest.mark.processes
 def test_the_papers_scale_is_priced_with_no_network_and_nothing_stored(tmp_path, server):
     offline = {"env": os.environ | {"FINEWEB_ABLATE_CACHE": str(tmp_path / "cache"), "HF_ENDPOINT": server.url}}
     command = ["plan", "experiment=custom_filters", "scale=paper", f"source.path={server.url}", "plan.mfu=0.293"]
@@ -31,7 +31,9 @@ def test_the_smallest_effect_is_kept_four_times_in_five(tmp_path):
     effect = ablate_json("plan", "experiment=demo", "plan.noise=0.01", cwd=tmp_path)["detectable"]["effect"]
     runs = pd.DataFrame([(variant, seed) for variant in "abcd" for seed in range(3)], columns=["variant", "seed"])
     noise = np.random.default_rng(1).normal(0, 0.01, (200, len(runs)))
-    verdicts = [decide(runs.assign(score=own + effect * (runs.variant == "b")), "a").verdict.iloc[0] for own in noise]
+    verdicts = [
+        decide(runs.assign(score=errors + effect * (runs.variant == "b")), "a").verdict.iloc[0] for errors in noise
+    ]
     assert verdicts.count("keep") / len(verdicts) == pytest.approx(0.8, abs=0.07)
 
 
@@ -47,9 +49,10 @@ def test_a_trial_on_some_files_tells_the_supply_the_files_needed_and_the_cost_of
     small = ["scale.train.steps=50", "eval.held_out=null"]
     trial = ablate_json("data", *OWN, "source.path=crawl/[ab].jsonl", cwd=shards)["variants"]["own"]
     plan = ablate_json("plan", *OWN, *small, cwd=shards)
-    found, supply = trial["tokens_kept"] + trial["documents_kept"], plan["supply"]["own"]
-    assert (supply["files"], supply["files_read"], supply["tokens"]) == (5, 2, found * 5 // 2)
-    assert (supply["files_needed"] - 1) * found / 2 <= 51_200 < supply["files_needed"] * found / 2
+    trial_tokens = trial["tokens_kept"] + trial["documents_kept"]
+    supply = plan["supply"]["own"]
+    assert (supply["files"], supply["files_read"], supply["tokens"]) == (5, 2, trial_tokens * 5 // 2)
+    assert (supply["files_needed"] - 1) * trial_tokens / 2 <= 51_200 < supply["files_needed"] * trial_tokens / 2
     assert (supply["enough"], plan["stages"]["extract"]["left"]) == (False, 3)
     # The trial has timed every stage but the search for benchmark text.
     cpu_hours = {stage: row["cpu_hours"] for stage, row in plan["stages"].items()}
@@ -75,8 +78,8 @@ def test_it_names_why_anything_is_stale(shards):
 
 
 def test_a_finished_run_is_trained_again_only_with_consent(copy):
-
-    guarded = {scale: is_guarded(Graph(compose(f"scale={scale}"))) for scale in ("tiny", "20m", "150m", "paper")}
+    configs = {scale: compose(f"scale={scale}").config for scale in ("tiny", "20m", "150m", "paper")}
+    guarded = {scale: needs_consent(config, has_code_changed=False) for scale, config in configs.items()}
     assert guarded == {"tiny": False, "20m": False, "150m": True, "paper": True}
 
     edit(copy / "conf/experiment/mine.yaml", "[top_2gram]", "[top_2gram, words], rules: {words: {min: 250}}")

@@ -13,11 +13,12 @@ GOOD = "This line stays as it is."
 
 def funnels(folder, variants, *settings):
     write_files(
-        folder, {"conf/experiment/own.yaml": json.dumps({"baseline": "raw", "variants": {"raw": None, **variants}})}
+        folder, {"conf/experiment/mine.yaml": json.dumps({"baseline": "raw", "variants": {"raw": None, **variants}})}
     )
-    return ablate_json("data", "-cd", "conf", "experiment=own", "source=jsonl", *settings, cwd=folder)["variants"]
+    return ablate_json("data", "-cd", "conf", "experiment=mine", "source=jsonl", *settings, cwd=folder)["variants"]
 
 
+@pytest.mark.parity
 @pytest.mark.parametrize("files", ["pages-00004.warc.gz", pytest.param("*.warc.gz", marks=pytest.mark.slow)])
 def test_heuristics_gives_datatroves_decisions_and_text_on_real_pages(shared, tmp_path, files):
     from datatrove.data import Document
@@ -40,11 +41,12 @@ def test_heuristics_gives_datatroves_decisions_and_text_on_real_pages(shared, tm
         filters.FineWebQualityFilter(),
     ):
         documents = step.run(documents)
-    ours = read_export(tmp_path / "heuristics").set_index("id").text.to_dict()
-    assert ours == {document.id: document.text for document in documents}
-    assert len(ours) > 50
+    exported = read_export(tmp_path / "heuristics").set_index("id").text.to_dict()
+    assert exported == {document.id: document.text for document in documents}
+    assert len(exported) > 50
 
 
+@pytest.mark.parity
 def test_published_fineweb_passes_its_own_rules(shared, tmp_path):
     kept = funnels(
         tmp_path,
@@ -87,7 +89,7 @@ def test_each_c4_rule_alone_changes_only_its_own_case(tmp_path):
     write_files(tmp_path, {"rows.jsonl": jsonl(texts.values())})
     funnels(tmp_path, variants, "source.path=rows.jsonl")
     sweep = ["-m", f"variant={','.join(cases)}", "out=${only_variant}"]
-    ablate("export", "-cd", "conf", "experiment=own", "source=jsonl", "source.path=rows.jsonl", *sweep, cwd=tmp_path)
+    ablate("export", "-cd", "conf", "experiment=mine", "source=jsonl", "source.path=rows.jsonl", *sweep, cwd=tmp_path)
     for name, text in texts.items():
         assert set(texts.values()) - set(read_export(tmp_path / name).text) == {text}
 
@@ -125,11 +127,11 @@ def test_every_dedup_control_and_datatrove_step_through_the_command(tmp_path, ar
     }
     variants = {name: {"extends": "raw", "steps": [name]} for name in [*expected, "long_line_dedup"]}
     variants["regex"] = {
-        "steps": ["own"],
-        "rules": {"own": {"datatrove": "RegexFilter", "args": {"regex_exp": "Room"}}},
+        "steps": ["no_rooms"],
+        "rules": {"no_rooms": {"datatrove": "RegexFilter", "args": {"regex_exp": "Room"}}},
     }
-    found = funnels(tmp_path, variants, "source.path=crawl")
-    assert {name: found[name]["documents_kept"] for name in expected} == expected
-    assert found["long_line_dedup"]["dropped"]["three_sentences"] >= 1
-    assert found["regex"]["dropped"] == {"no_text": 2, "own": 2}
-    assert all(row["documents_kept"] + sum(row["dropped"].values()) == 9 for row in found.values())
+    by_variant = funnels(tmp_path, variants, "source.path=crawl")
+    assert {name: by_variant[name]["documents_kept"] for name in expected} == expected
+    assert by_variant["long_line_dedup"]["dropped"]["three_sentences"] >= 1
+    assert by_variant["regex"]["dropped"] == {"no_text": 2, "no_rooms": 2}
+    assert all(row["documents_kept"] + sum(row["dropped"].values()) == 9 for row in by_variant.values())

@@ -2,21 +2,24 @@ from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from support import FILTERED, RUN, ablate, compose
+from support import FILTERED, RUN, ablate
 
-from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.files import write_report
 from fineweb_ablate.report.tables import all_tables
 from fineweb_ablate.results.findings import Removed
+from fineweb_ablate.results.recall import recall_by_name
 from fineweb_ablate.results.stored import collect
 
 
+@pytest.mark.browser
 @pytest.mark.parametrize("width", [1200, 380])
 def test_the_page_stands_alone_fits_and_keeps_names_as_text(browser, finished, width):
-    output, requests = finished[1], []
+    output = finished[1]
+    address = Path(output["report"]).as_uri()
+    requests = []
     page = browser.new_page(viewport={"width": width, "height": 800}, offline=True)
     page.on("request", lambda request: requests.append(request.url))
-    page.goto(address := Path(output["report"]).as_uri())
+    page.goto(address)
 
     assert [url for url in requests if not url.startswith("data:")] == [address]
     assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 6
@@ -32,19 +35,21 @@ def test_the_page_stands_alone_fits_and_keeps_names_as_text(browser, finished, w
     assert "This is a screen" in page.inner_text("#notes")
 
 
-def test_a_removed_page_stays_text(browser, copy, monkeypatch):
-    monkeypatch.chdir(copy)
+@pytest.mark.browser
+def test_a_removed_page_stays_text(browser, copy):
     text = "</blockquote><script>document.title = 'ran'</script><img src=x> {{ 1 + 1 }} \x1b[2J"
-    results = collect(graph := Graph(compose(*RUN[2:], config_dir=Path("conf"))))
-    results = replace(results, removed=[Removed(FILTERED, "words", "javascript:alert(1)", text)])
+    experiment = recall_by_name(copy / "workdir", "mine")
+    findings = replace(collect(experiment), removed=[Removed(FILTERED, "words", "javascript:alert(1)", text)])
+    report = write_report(findings, all_tables(findings), "mine", experiment.store.folder)
     page = browser.new_page(offline=True)
-    page.goto(write_report(results, all_tables(results), [], [], graph.experiment)[0].as_uri())
+    page.goto(report.page.as_uri())
     assert page.locator("#removed :is(script, img, a)").count() == 0
     assert page.text_content("#removed blockquote") == text.replace("\x1b", "\\x1b")
 
 
 def test_the_terminal_shows_verdicts_intervals_and_the_path(finished, copy):
-    printed, verdict = ablate("report", *RUN, cwd=copy).stdout, finished[1]["verdicts"][FILTERED]
+    printed = ablate("report", *RUN, cwd=copy).stdout
+    verdict = finished[1]["verdicts"][FILTERED]
     (row,) = (
         line
         for line in printed.splitlines()

@@ -6,11 +6,13 @@ import pytest
 import yaml
 from support import COMMAND, MICRO, ablate, ablate_json, compose, jsonl, stages, wait_until, write_files
 
+from fineweb_ablate.commands.execution import start_recording
 from fineweb_ablate.commands.select.command import Selection
 from fineweb_ablate.commands.select.search import Search
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.stages.data import SUPPLY
-from fineweb_ablate.store.records import Ledger, read_records
+from fineweb_ablate.results.recall import id_of
+from fineweb_ablate.stages.supply import SUPPLY
+from fineweb_ablate.store.records import read_records, request_cancellation
 from fineweb_ablate.store.tasks import Task
 
 EXPERIMENT = """\
@@ -28,22 +30,28 @@ SELECT = ["select", "-cd", "conf", "experiment=mine", "source=jsonl", "source.pa
 
 def simulated(effects, seed, costs=(1,), **options):
     """Effects add up, in units of a run's noise, but for those with one first letter, of which the largest counts."""
-    random, seen = np.random.default_rng(seed), set()
+    random = np.random.default_rng(seed)
+    seen = set()
+
+    def gain(candidates):
+        largest_by_letter = {name[0]: effects[name] for name in sorted(candidates, key=effects.get)}
+        return sum(largest_by_letter.values())
 
     def measure(scale, sets, seeds):
         assert seen.isdisjoint(seeds)
         seen.update(seeds)
-        gains = [sum({name[0]: effects[name] for name in sorted(own, key=effects.get)}.values()) for own in sets]
+        gains = [gain(candidates) for candidates in sets]
         return np.array(gains)[:, None] + random.normal(size=(len(sets), len(seeds))) + random.normal(0, 5, len(seeds))
 
-    (search := Search(measure, costs, **options)).run(list(effects))
+    search = Search(measure, costs, **options)
+    search.run(list(effects))
     return search
 
 
 def test_it_finds_the_true_set_and_leaves_out_what_is_redundant():
     effects = {"a": 6, "a_weaker": 3, "b": 4, "c": 0, "d": 0, "e": -3}
-    found = [set(simulated(effects, seed).chosen) for seed in range(100)]
-    assert found.count({"a", "b"}) >= 80
+    chosen_sets = [set(simulated(effects, seed).chosen) for seed in range(100)]
+    assert chosen_sets.count({"a", "b"}) >= 80
 
 
 def test_useless_candidates_are_seldom_added():
@@ -55,7 +63,7 @@ def test_the_budget_holds_and_only_those_in_doubt_reach_the_larger_scale(budget)
     for seed in range(20):
         search = simulated({"a": 1, "b": 1, "c": -9, "d": 0}, seed, (1, 10), budget=budget)
         assert search.spent <= budget
-        assert "c" not in [own.candidate for own in search.decisions if own.scale]
+        assert "c" not in [decision.candidate for decision in search.decisions if decision.scale]
 
 
 def test_rivals_are_never_both_added():
@@ -94,13 +102,17 @@ def test_a_larger_scale_must_not_drop_the_checkpoint():
 
 def test_a_search_and_its_experiment_keep_each_others_work_from_gc(tmp_path):
     experiment = compose("experiment=demo", f"workdir={tmp_path}")
-    for searches in (False, True):
-        (ledger := Ledger(experiment, searches)).add([Task(SUPPLY, "one label", {}, {"searches": searches})])
-        ledger.finish(is_whole=True)
-    assert len({name for own in read_records(tmp_path / "store") for name in own.entries["one label"]}) == 2
-    assert Ledger(experiment).cancel() and ledger.is_cancelled
+    for is_search in (False, True):
+        recorder = start_recording(experiment, is_search)
+        recorder.add([Task(SUPPLY, "one label", settings={"is_search": is_search})])
+        recorder.finish(did_everything=True)
+    assert len({name for record in read_records(tmp_path / "store") for name in record.entries["one label"]}) == 2
+    assert not recorder.is_cancelled()
+    assert request_cancellation(tmp_path / "store", id_of(experiment))
+    assert recorder.is_cancelled()
 
 
+@pytest.mark.kills
 def test_a_killed_search_goes_on_and_writes_a_confirmed_recipe(tmp_path, articles):
     spam = [f"buy cheap {number} " * 60 for number in range(900)]
     write_files(tmp_path, {"crawl.jsonl": jsonl(articles[:40] + spam), "conf/experiment/mine.yaml": EXPERIMENT})
@@ -112,7 +124,7 @@ def test_a_killed_search_goes_on_and_writes_a_confirmed_recipe(tmp_path, article
 
     output = ablate_json(*command, cwd=tmp_path)
     assert (output["selected"], output["confirmation"]["verdict"]) == (["no_spam"], "keep")
-    outcomes = {own["candidate"]: own["outcome"] for own in output["decisions"]}
+    outcomes = {decision["candidate"]: decision["outcome"] for decision in output["decisions"]}
     assert outcomes == {"no_spam": "added", "same": "changes nothing", "empty": "cannot be trained"}
     assert sum(label.startswith("train") for label in output["reused"]) >= len(finished)
     assert "extract" not in stages(output["computed"]) and any("elsewhere" in note for note in output["notes"])

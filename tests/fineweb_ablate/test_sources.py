@@ -1,5 +1,4 @@
 import gzip
-import io
 import json
 import os
 
@@ -38,8 +37,10 @@ def exported(folder, *arguments, **options):
     return read_export(folder / "out").sort_values("id", ignore_index=True)
 
 
+@pytest.mark.slow
 def test_a_misbehaving_common_crawl_gives_the_same_sample_over_http_and_s3_and_as_wet(crawl, tmp_path):
-    http, variant = f"source.path={crawl.url}/commoncrawl", "experiment.variants.pages.extractor=whole_page"
+    http = f"source.path={crawl.url}/commoncrawl"
+    variant = "experiment.variants.pages.extractor=whole_page"
     tables = []
     for name, settings in {
         "http": [http],
@@ -85,10 +86,10 @@ def test_a_changed_remote_file_is_read_again(server, tmp_path):
 
 
 def parquet(texts):
-    pd.DataFrame({"text": texts}).to_parquet(buffer := io.BytesIO())
-    return buffer.getvalue()
+    return pd.DataFrame({"text": texts}).to_parquet()
 
 
+@pytest.mark.processes
 def test_a_data_set_is_read_through_the_hubs_api_and_stays_at_its_commit(server, tmp_path):
     commit, files = "c" * 40, {f"data/train-0000{n}-of-00003.parquet": parquet([f"row {n}"]) for n in range(3)}
     listed = [{"type": "file", "path": name, "size": len(content), "oid": "0" * 40} for name, content in files.items()]
@@ -116,20 +117,21 @@ variants:
   table: {source: {format: parquet, path: rows.parquet}}
   data_set: {source: {format: hub, path: corpus, split: test}}
 """
-    files = {"conf/experiment/own.yaml": experiment, "rows.jsonl": jsonl(["a"])}
+    files = {"conf/experiment/mine.yaml": experiment, "rows.jsonl": jsonl(["a"])}
     write_files(tmp_path, files | {"corpus/train.jsonl": jsonl(["a"] * 4), "corpus/test.jsonl": jsonl(["a"] * 3)})
     (tmp_path / "rows.parquet").write_bytes(parquet(["a", "b"]))
     output = ablate_json(
-        "data", "-cd", "conf", "experiment=own", "source=jsonl", "source.path=rows.jsonl", cwd=tmp_path
+        "data", "-cd", "conf", "experiment=mine", "source=jsonl", "source.path=rows.jsonl", cwd=tmp_path
     )
     assert [funnel["documents_kept"] for funnel in output["variants"].values()] == [1, 2, 3]
     assert "sample" not in stages(output["computed"])
 
 
+@pytest.mark.processes
 def test_after_fetch_nothing_needs_the_network(crawl, tmp_path):
     crawl.files["/rows.jsonl"] = jsonl(["a row"]).encode()
-    own = f"experiment.variants={{raw: null, url: {{source: {{format: jsonl, path: '{crawl.url}/rows.jsonl'}}}}}}"
-    settings = [f"+{own}", "baseline=raw", *CRAWL, "source.kind=wet", f"source.path={crawl.url}/commoncrawl"]
+    variants = f"experiment.variants={{raw: null, url: {{source: {{format: jsonl, path: '{crawl.url}/rows.jsonl'}}}}}}"
+    settings = [f"+{variants}", "baseline=raw", *CRAWL, "source.kind=wet", f"source.path={crawl.url}/commoncrawl"]
     settings += ["source.files=2", "eval.data=packaged", "eval.tasks=[piqa]"]
     assert "Run `fetch`" in ablate("data", *settings, "offline=true", cwd=tmp_path, status=2).stderr
     assert ablate_json("fetch", *settings, "inputs=false", cwd=tmp_path)["input_files"] == 0
@@ -150,7 +152,8 @@ def test_a_bucket_is_read_and_written(server, tmp_path, monkeypatch):
     import s3fs
     from moto.server import ThreadedMotoServer
 
-    (s3 := ThreadedMotoServer("127.0.0.1", 0, verbose=False)).start()
+    s3 = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    s3.start()
     try:
         monkeypatch.setenv("AWS_ENDPOINT_URL", "http://{}:{}".format(*s3.get_host_and_port()))
         bucket = s3fs.S3FileSystem(skip_instance_cache=True, use_listings_cache=False)

@@ -8,7 +8,7 @@ from random import Random
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import RUN, ablate, ablate_json, stages
+from support import RUN, ablate, ablate_json, results, stages
 
 from eval import EvalError
 from fineweb_ablate.inputs.assets import fetch
@@ -35,9 +35,11 @@ def write_sciq(folder):
     return os.environ | OFFLINE | {"HF_DATASETS_CACHE": str(folder / "cache")}
 
 
+@pytest.mark.processes
 def test_a_stock_task_is_added_by_name_and_rescores_nothing(finished, copy):
     settings = [*RUN, "variant=raw", "seed=1", "eval.tasks=[arc_easy,piqa,sciq]", "eval.extra_tasks=[prose.yaml]"]
-    output = ablate_json("eval", *settings, cwd=copy, env=(environment := write_sciq(copy)))
+    environment = write_sciq(copy)
+    output = ablate_json("eval", *settings, cwd=copy, env=environment)
     overlap = {"benchmark", "ngrams", "shared", "contamination"}
     assert stages(output["computed"]) == {"items", "eval", *overlap}
     assert all(label.endswith(("sciq", "prose.yaml")) for label in output["computed"] if not stages([label]) & overlap)
@@ -48,7 +50,8 @@ def test_a_stock_task_is_added_by_name_and_rescores_nothing(finished, copy):
     counted = [run["tasks"][task]["bits_per_byte"] for task in ("arc_easy", "piqa", "sciq")]
     assert run["bits_per_byte"] == pytest.approx(sum(counted) / 3)
 
-    Random(42).shuffle(indices := list(range(30)))
+    indices = list(range(30))
+    Random(42).shuffle(indices)
     file = next(file for file in copy.glob("workdir/store/eval/*/results.jsonl") if '"sciq"' in file.read_text())
     items = list(map(json.loads, file.read_text().splitlines()))
     assert [(item["index"], item["gold"]) for item in items] == [(index, 3) for index in sorted(indices[:4])]
@@ -57,11 +60,14 @@ def test_a_stock_task_is_added_by_name_and_rescores_nothing(finished, copy):
     assert "tasks_other" in report["tables"]
     (copy / "prose.yaml").write_text(ROLLING_TASK.replace("word_perplexity", "byte_perplexity"))
     said = ablate("run", *RUN, "seed=3", "eval.tasks=[prose.yaml]", cwd=copy, env=environment, status=2).stderr
-    assert "not scored on these items of prose.yaml" in ablate("report", *settings, cwd=copy, status=2).stderr
+    after_edit = ablate_json("report", *settings, cwd=copy)
+    assert results(after_edit) == results(report)
+    assert any("prose.yaml has changed" in note for note in after_edit["notes"])
     assert "Move it from eval.tasks to eval.extra_tasks" in said
     assert len(list(copy.glob("workdir/store/train/*"))) == 4
 
 
+@pytest.mark.processes
 def test_a_task_that_cannot_load_stops_the_command_before_training(copy):
     environment = os.environ | OFFLINE | {"HF_DATASETS_CACHE": str(copy / "cache")}
     said = ablate("run", *RUN, "seed=3", "eval.extra_tasks=[lm_eval:piqa]", cwd=copy, env=environment, status=2).stderr
@@ -69,6 +75,7 @@ def test_a_task_that_cannot_load_stops_the_command_before_training(copy):
     assert len(list(copy.glob("workdir/store/train/*"))) == 4
 
 
+@pytest.mark.slow
 def test_a_mistyped_task_gets_a_suggestion():
     from eval.stock import StockTask
 

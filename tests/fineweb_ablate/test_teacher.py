@@ -31,12 +31,14 @@ def test_an_endpoint_is_asked_at_once_retried_and_resumed_and_its_key_is_kept_no
     write_files(tmp_path, {"crawl.jsonl": jsonl(f"Page {number} {{document}}" for number in range(30))})
     monkeypatch.setenv("OPENAI_API_KEY", KEY)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
-    together, seen, answered = Barrier(4, timeout=60), [], []
+    together = Barrier(4, timeout=60)
+    seen, answered = [], []
 
     def answer(prompt):
         if not (page := re.search(r"Page (\d+) {document}", prompt)):
             return 200, "Score: 3"
-        seen.append(number := int(page[1]))
+        number = int(page[1])
+        seen.append(number)
         if len(seen) <= 4:
             together.wait()
             return 429, "Slow down"
@@ -74,6 +76,7 @@ def test_an_endpoint_is_asked_at_once_retried_and_resumed_and_its_key_is_kept_no
     assert not [file for file in tmp_path.rglob("*") if file.is_file() and KEY.encode() in file.read_bytes()]
 
 
+@pytest.mark.models
 def test_a_real_local_model_labels(tmp_path):
     rubric = "{document}\nRepeat this line and nothing else: Score: 3"
     write_files(tmp_path, {"crawl.jsonl": jsonl(["Hello.", "Good morning to you."]), "rubric.txt": rubric})

@@ -66,7 +66,7 @@ def test_a_folder_loses_its_stale_files_and_keeps_the_users(out):
 @pytest.mark.parametrize("name", [PARTS[1], "part-00007.parquet"])
 def test_a_part_that_the_user_edited_or_added_stops_an_export(out, name):
     export(out, "one")
-    put(out, {name: "own"})
+    put(out, {name: "new"})
     before = contents(out)
     with pytest.raises(UserError, match=f"{name} exists, and {EDITED}"):
         export(out, "two", PARTS[:1])
