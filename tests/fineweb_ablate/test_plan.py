@@ -27,6 +27,7 @@ def test_the_papers_scale_is_priced_with_no_network_and_nothing_stored(tmp_path,
     assert (server.gets, plan["computed"], list(tmp_path.iterdir())) == ([], [], [])
 
 
+@pytest.mark.slow
 def test_the_smallest_effect_is_kept_four_times_in_five(tmp_path):
     effect = ablate_json("plan", "experiment=demo", "plan.noise=0.01", cwd=tmp_path)["detectable"]["effect"]
     runs = pd.DataFrame([(variant, seed) for variant in "abcd" for seed in range(3)], columns=["variant", "seed"])

@@ -57,6 +57,7 @@ def test_published_fineweb_passes_its_own_rules(shared, tmp_path):
     assert kept["fineweb_april_2024"]["documents_kept"] >= 0.95 * 500
 
 
+@pytest.mark.slow
 def test_table_2s_rules_are_ordered_by_their_thresholds(shared, tmp_path):
     names = list(yaml.safe_load((RULE_FILES / "table2.yaml").read_text()))[:16]
     variants = {name: {"steps": [name]} for name in names}
