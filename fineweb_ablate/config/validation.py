@@ -16,7 +16,7 @@ SETTING_OF_A_VARIANT = re.compile(r"experiment\.variants\..+\.(scale|eval|seeds?
 def validate(kind: type[T], values: Any, where: str = "") -> T:
     """Build the dataclass `kind` from the values under the key `where`. An unknown key at any depth is an error."""
     try:
-        return _adapter(kind).validate_python((values,))[0]
+        return _adapter(kind).validate_python((values,))[0]  # type: ignore[arg-type]
     except ValidationError as error:
         raise UserError("\n".join(_message(problem, where) for problem in error.errors())) from error
 
