@@ -17,7 +17,7 @@ def test_thirteen_shared_words_remove_a_document_and_twelve_do_not(tmp_path):
     command = ["experiment.variants.clean.steps=[decontaminate]", "source=jsonl", "source.path=crawl.jsonl"]
     ablate("export", *command, "rules.decontaminate.decontaminate=[test.jsonl]", "out=out", cwd=tmp_path)
     assert list(read_export(tmp_path / "out").text) == texts[1:]
-    assert "2 items of test.jsonl. 1 have fewer than 13 words" in (tmp_path / "out/README.md").read_text()
+    assert "2 items of test.jsonl. 1 are too short to look for" in (tmp_path / "out/README.md").read_text()
     missing = ablate("data", *command, "rules.decontaminate.decontaminate=[absent.jsonl]", cwd=tmp_path, status=2)
     assert "no benchmark file" in missing.stderr
 
