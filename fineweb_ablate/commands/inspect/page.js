@@ -1,11 +1,32 @@
 "use strict";
-// Bin 2i + 1 holds the values equal to point i, and bin 2i those just below it. Text is only ever set as text.
+// Draws the chosen rule's histogram, and what the rule would remove at the thresholds of the sliders.
+// Bin 2i + 1 holds the values equal to point i, and bin 2i those just below it. Web text is only ever set as text.
+
+const EXAMPLES_SHOWN = 3;
+const MOST_TICKS = 6;
+const PASSES = {
+  min: (value, threshold) => value >= threshold,
+  above: (value, threshold) => value > threshold,
+  max: (value, threshold) => value <= threshold,
+  below: (value, threshold) => value < threshold,
+};
+
 const byId = (id) => document.getElementById(id);
+// Pairs of a name and a rule, in the recipe's order.
 const rules = JSON.parse(byId("data").textContent);
-const TESTS = { min: (a, b) => a >= b, above: (a, b) => a > b, max: (a, b) => a <= b, below: (a, b) => a < b };
-const counted = (count) => `${count.toLocaleString("en")} document${count === 1 ? "" : "s"}`;
-const EXAMPLES = 3;
-let name, rule, cuts;
+
+let ruleName;
+let rule;
+// One for each of the rule's thresholds: its side, its slider, and the slider's label.
+let cuts;
+let draggedCut;
+
+const countOfDocuments = (count) => `${count.toLocaleString("en")} document${count === 1 ? "" : "s"}`;
+const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
+// A slider's value is the index of a point.
+const pointIndexOf = (cut) => Number(cut.slider.value);
+const thresholdOf = (cut) => rule.histogram.points[pointIndexOf(cut)];
+const leftOf = (pointIndex) => `left: ${(100 * (pointIndex + 1)) / (rule.histogram.points.length + 1)}%`;
 
 function element(tag, properties = {}, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -13,95 +34,138 @@ function element(tag, properties = {}, ...children) {
   return node;
 }
 
-const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
-const place = (point) => (point + 1) / (rule.histogram.points.length + 1);
+function isValueKept(value) {
+  return cuts.every((cut) => PASSES[cut.side](value, thresholdOf(cut))) || (rule.histogram.or_zero && value === 0);
+}
 
-function choose() {
+function isBinKept(bin) {
+  const { points, or_zero: keepsZero } = rule.histogram;
+  const isBinOfZero = points[(bin - 1) / 2] === 0;
+  return cuts.every((cut) => PASSES[cut.side](bin, 2 * pointIndexOf(cut) + 1)) || (keepsZero && isBinOfZero);
+}
+
+function showChosenRule() {
   const chosen = Number(byId("choice").value);
-  [name, rule] = rules[chosen];
-  document.querySelectorAll(".own").forEach((part, index) => (part.hidden = index !== chosen));
+  [ruleName, rule] = rules[chosen];
+  document.querySelectorAll(".rule-details").forEach((details, index) => (details.hidden = index !== chosen));
+  // An edit has no threshold.
   byId("threshold").hidden = !rule.histogram;
-  if (!rule.histogram) return;
+  if (rule.histogram) {
+    makeSliders();
+    drawAxis();
+    draw();
+  }
+}
+
+function makeSliders() {
   const { points } = rule.histogram;
-  const sides = Object.keys(TESTS).filter((side) => side in rule.bounds);
+  const sides = Object.keys(PASSES).filter((side) => side in rule.bounds);
   cuts = sides.map((side) => {
     const slider = element("input", { type: "range", min: 0, max: points.length - 1, oninput: draw });
     slider.value = points.indexOf(rule.bounds[side]);
     return { side, slider, label: element("span") };
   });
   byId("sliders").replaceChildren(...cuts.map(({ slider, label }) => element("label", {}, label, slider)));
-  const stride = Math.ceil(points.length / 6);
-  const ticks = points.map((point, index) => element("span", { style: `left: ${100 * place(index)}%; translate: -50%` }, point));
+}
+
+function drawAxis() {
+  const { points } = rule.histogram;
+  const stride = Math.ceil(points.length / MOST_TICKS);
+  const ticks = points.map((point, index) => element("span", { style: `${leftOf(index)}; translate: -50%` }, point));
   byId("axis").replaceChildren(...ticks.filter((_, index) => index % stride === 0));
-  draw();
 }
 
 function draw() {
-  const { points, documents, or_zero: keepsZero, drop_share: share } = rule.histogram;
-  const at = (cut) => Number(cut.slider.value);
-  const isRemoved = (bin) =>
-    !cuts.every((cut) => TESTS[cut.side](bin, 2 * at(cut) + 1)) && !(keepsZero && points[(bin - 1) / 2] === 0);
-  const removed = (key) => Math.round(share * rule.histogram[key].reduce((sum, n, bin) => sum + n * isRemoved(bin), 0));
-
-  // A point's own values go into the bar on the side that they share a fate with.
-  const shift = ["max", "above"].includes(cuts[0]?.side) ? 0 : 1;
-  const bars = Array.from({ length: points.length + 1 }, () => ({ all: 0, gone: 0 }));
-  documents.forEach((count, bin) => {
-    const bar = bars[Math.floor((bin + shift) / 2)];
-    bar.all += count;
-    bar.gone += count * isRemoved(bin);
-  });
-  const tallest = Math.max(1, ...bars.map((bar) => bar.all));
-  byId("bars").replaceChildren(
-    ...bars.map(({ all, gone }) =>
-      element(
-        "div",
-        { className: "bar", title: counted(all), style: `height: ${100 * Math.sqrt(all / tallest)}%` },
-        element("div", { style: `height: ${percent(gone, all)}` }),
-      ),
-    ),
-    ...cuts.map((cut) => element("div", { className: "cut", style: `left: ${100 * place(at(cut))}%` })),
-  );
-
-  cuts.forEach((cut) => (cut.label.textContent = `${cut.side} ${points[at(cut)]}`));
-  const says = (suffix) =>
-    `${share < 1 ? "about " : ""}${counted(removed(`documents${suffix}`))} ` +
-    `(${percent(removed(`documents${suffix}`), rule.documents_in)}) and ` +
-    `${percent(removed(`tokens${suffix}`), rule.tokens_in)} of the tokens`;
-  byId("effect").textContent = `Alone it removes ${says("")}. Beyond the other rules: ${says("_beyond")}.`;
-  const overrides = cuts.map((cut) => `rules.${name}.${cut.side}=${points[at(cut)]}`);
-  byId("override").textContent = rule.signal === "duplicate" ? "1 is a duplicate" : overrides.join(" ");
-
-  const isKept = ({ value }) => cuts.every((cut) => TESTS[cut.side](value, points[at(cut)])) || (keepsZero && !value);
-  const distance = ({ value }) => Math.min(...cuts.map((cut) => Math.abs(value - points[at(cut)])));
-  const nearest = [...rule.examples].sort((one, other) => distance(one) - distance(other));
-  for (const [id, wanted] of [["removed", false], ["kept", true]]) {
-    const figures = nearest
-      .filter((example) => isKept(example) === wanted)
-      .slice(0, EXAMPLES)
-      .map(({ id, url, value, text }) => {
-        const caption = element("figcaption", {}, `${Number(value.toPrecision(4))}: ${url ?? id}`);
-        return element("figure", {}, caption, element("blockquote", {}, text));
-      });
-    byId(id).replaceChildren(...(figures.length ? figures : ["None among the examples."]));
-  }
+  drawBars();
+  describeThresholds();
+  describeEffect();
+  listExamples();
 }
 
-let dragged;
-function drag(event) {
+function drawBars() {
+  // A bar spans two points. The values equal to a point go into the bar whose fate they share.
+  const shift = ["max", "above"].includes(cuts[0]?.side) ? 0 : 1;
+  const bars = Array.from({ length: rule.histogram.points.length + 1 }, () => ({ documents: 0, removed: 0 }));
+  rule.histogram.documents.forEach((count, bin) => {
+    const bar = bars[Math.floor((bin + shift) / 2)];
+    bar.documents += count;
+    if (!isBinKept(bin)) bar.removed += count;
+  });
+
+  const tallest = Math.max(1, ...bars.map((bar) => bar.documents));
+  const barElements = bars.map(({ documents, removed }) => {
+    const removedPart = element("div", { style: `height: ${percent(removed, documents)}` });
+    const style = `height: ${100 * Math.sqrt(documents / tallest)}%`;
+    return element("div", { className: "bar", title: countOfDocuments(documents), style }, removedPart);
+  });
+  const cutLines = cuts.map((cut) => element("div", { className: "cut", style: leftOf(pointIndexOf(cut)) }));
+  byId("bars").replaceChildren(...barElements, ...cutLines);
+}
+
+function describeThresholds() {
+  for (const cut of cuts) cut.label.textContent = `${cut.side} ${thresholdOf(cut)}`;
+  const overrides = cuts.map((cut) => `rules.${ruleName}.${cut.side}=${thresholdOf(cut)}`);
+  byId("override").textContent = rule.signal === "duplicate" ? "1 is a duplicate" : overrides.join(" ");
+}
+
+function describeEffect() {
+  const { histogram } = rule;
+  const alone = describeRemoved(histogram.documents, histogram.tokens);
+  const beyond = describeRemoved(histogram.documents_beyond, histogram.tokens_beyond);
+  byId("effect").textContent = `Alone it removes ${alone}. Beyond the other rules: ${beyond}.`;
+}
+
+function describeRemoved(documentsByBin, tokensByBin) {
+  const documents = sumRemoved(documentsByBin);
+  const tokens = sumRemoved(tokensByBin);
+  const about = rule.histogram.drop_share < 1 ? "about " : "";
+  return (
+    `${about}${countOfDocuments(documents)} (${percent(documents, rule.documents_in)}) and ` +
+    `${percent(tokens, rule.tokens_in)} of the tokens`
+  );
+}
+
+function sumRemoved(countsByBin) {
+  const outside = countsByBin.reduce((sum, count, bin) => (isBinKept(bin) ? sum : sum + count), 0);
+  return Math.round(rule.histogram.drop_share * outside);
+}
+
+function listExamples() {
+  const distance = ({ value }) => Math.min(...cuts.map((cut) => Math.abs(value - thresholdOf(cut))));
+  const nearestFirst = [...rule.examples].sort((left, right) => distance(left) - distance(right));
+  showExamples("removed", nearestFirst.filter((example) => !isValueKept(example.value)));
+  showExamples("kept", nearestFirst.filter((example) => isValueKept(example.value)));
+}
+
+function showExamples(listId, examples) {
+  const figures = examples.slice(0, EXAMPLES_SHOWN).map(({ id, url, value, text }) => {
+    const caption = element("figcaption", {}, `${Number(value.toPrecision(4))}: ${url ?? id}`);
+    return element("figure", {}, caption, element("blockquote", {}, text));
+  });
+  byId(listId).replaceChildren(...(figures.length ? figures : ["None among the examples."]));
+}
+
+function pointIndexUnder(event) {
   const box = byId("bars").getBoundingClientRect();
-  const point = Math.round(((event.clientX - box.left) / box.width) * (rule.histogram.points.length + 1)) - 1;
-  const away = (cut) => Math.abs(cut.slider.value - point);
-  if (event.type === "pointerdown") {
-    byId("bars").setPointerCapture(event.pointerId);
-    dragged = [...cuts].sort((one, other) => away(one) - away(other))[0];
-  }
-  if (dragged && event.buttons) {
-    dragged.slider.value = point;
+  return Math.round(((event.clientX - box.left) / box.width) * (rule.histogram.points.length + 1)) - 1;
+}
+
+function grabNearestCut(event) {
+  byId("bars").setPointerCapture(event.pointerId);
+  const distance = (cut) => Math.abs(pointIndexOf(cut) - pointIndexUnder(event));
+  draggedCut = [...cuts].sort((left, right) => distance(left) - distance(right))[0];
+  dragCut(event);
+}
+
+function dragCut(event) {
+  if (draggedCut && event.buttons) {
+    draggedCut.slider.value = pointIndexUnder(event);
     draw();
   }
 }
 
-Object.assign(byId("bars"), { onpointerdown: drag, onpointermove: drag, onpointerup: () => (dragged = undefined) });
-byId("choice").onchange = choose;
-choose();
+byId("bars").onpointerdown = grabNearestCut;
+byId("bars").onpointermove = dragCut;
+byId("bars").onpointerup = () => (draggedCut = undefined);
+byId("choice").onchange = showChosenRule;
+showChosenRule();

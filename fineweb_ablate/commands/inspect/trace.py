@@ -1,7 +1,8 @@
 """One document's way through a recipe."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -12,43 +13,68 @@ import pyarrow.parquet as pq
 from data_pipeline.select import KEPT, failing
 from data_pipeline.tables import read_column, read_rows
 from fineweb_ablate.commands.inspect.histogram import thresholds_of
-from fineweb_ablate.graph.shard import Shard
-from fineweb_ablate.graph.variant import VariantGraph
+from fineweb_ablate.graph.shard import Check, Shard
 from fineweb_ablate.results.removed import excerpt
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.reader import Store
+from fineweb_ablate.store.tasks import Task
 
 
-def trace(store: Store, variant: VariantGraph, wanted: str) -> Iterator[dict[str, Any]]:
-    """For each document with that id or URL. A URL's scheme, "www." and last slash need not be typed."""
-    bare = re.sub(r"^(https?://)?(www\.)?|/$", "", wanted.strip())
-    urls = [f"{a}{b}{bare}{c}" for a in ("", "http://", "https://") for b in ("", "www.") for c in ("", "/")]
-    for shard in variant.shards:
-        table = pq.read_table(store.file(shard.extract, ROWS), columns=["id", "url"])
-        is_match = pc.or_(
-            pc.is_in(table["id"], pa.array([wanted, f"<{wanted}>"])), pc.is_in(table["url"], pa.array(urls))
-        )
+def trace(id_or_url: str, shards: Sequence[Shard], store: Store) -> Iterator[dict[str, Any]]:
+    """For each document with that id or URL: the rule that drops it, if any, and its value at each rule."""
+    # A WARC record's id stands in angle brackets.
+    ids = pa.array([id_or_url, f"<{id_or_url}>"])
+    urls = pa.array(_spellings_of(id_or_url))
+    for shard in shards:
+        extracted = store.file(shard.extract, ROWS)
+        table = pq.read_table(extracted, columns=["id", "url"])
+        is_match = pc.or_(pc.is_in(table["id"], ids), pc.is_in(table["url"], urls))
         for row in np.flatnonzero(is_match.to_numpy()).tolist():
-            text = read_rows(store.file(shard.extract, ROWS), "text", [row])[row]
-            found = table.slice(row, 1).to_pylist()[0] | {"file": shard.name, "text": excerpt(text)}
-            yield found | _steps(store, shard, row)
+            dropped_by, steps = _follow(shard, row, store)
+            yield {
+                "id": table["id"][row].as_py(),
+                "url": table["url"][row].as_py(),
+                "file": shard.name,
+                "text": excerpt(read_rows(extracted, "text", [row])[row]),
+                "dropped_by": dropped_by,
+                "steps": steps,
+            }
 
 
-def _steps(store: Store, shard: Shard, row: int) -> dict[str, Any]:
-    steps: list[dict[str, Any]] = []
+def _spellings_of(url: str) -> list[str]:
+    """With and without a scheme, "www." and a last slash, none of which need be typed."""
+    bare = re.sub(r"^(https?://)?(www\.)?|/$", "", url.strip())
+    return ["".join(parts) for parts in product(["", "http://", "https://"], ["", "www."], [bare], ["", "/"])]
+
+
+def _follow(shard: Shard, row: int, store: Store) -> tuple[str | None, list[dict[str, Any]]]:
+    """The rule that drops the shard's document in that row, and each step up to the next pool."""
+    steps = []
     for segment in shard.segments:
         for check in segment.checks:
-            values = read_column(table := store.file(check.table, check.file), check.column)
-            fails = bool(failing(values, check.column, check.bounds, store.file(segment.documents, ROWS))[row])
-            value = float(values[row]) if np.isfinite(values[row]) else None
-            steps.append({"rule": check.name, "signal": check.column, "value": value, "passes": not fails})
-            steps[-1]["bounds"] = thresholds_of(check.bounds)
-            if check.column == "duplicate":
-                steps[-1]["cluster_size"] = int(read_column(table, "cluster_size")[row])
-            if check.is_edit and fails:
+            step = _step(check, segment.documents, row, store)
+            steps.append(step)
+            # An emptied document has no later signals.
+            if check.is_edit and not step["passes"]:
                 break
         dropped_by = read_column(store.file(segment.mask, ROWS), "dropped_by")
         if dropped_by[row] != KEPT:
-            return {"dropped_by": segment.checks[dropped_by[row]].name, "steps": steps}
+            return segment.checks[dropped_by[row]].name, steps
+        # The next segment has only the survivors.
         row = int((dropped_by[:row] == KEPT).sum())
-    return {"dropped_by": None, "steps": steps}
+    return None, steps
+
+
+def _step(check: Check, documents: Task, row: int, store: Store) -> dict[str, Any]:
+    table = store.file(check.table, check.file)
+    values = read_column(table, check.column)
+    step = {
+        "rule": check.name,
+        "signal": check.column,
+        "value": float(values[row]) if np.isfinite(values[row]) else None,
+        "passes": not failing(values, check.column, check.bounds, store.file(documents, ROWS))[row],
+        "bounds": thresholds_of(check.bounds),
+    }
+    if check.column == "duplicate":
+        step["cluster_size"] = int(read_column(table, "cluster_size")[row])
+    return step
