@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from rich.console import RenderableType
 
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.select.candidates import Candidates
-from fineweb_ablate.commands.select.search import EARLIER_HEATS, Search, Steps
+from fineweb_ablate.commands.select.search import RUNGS_AT_EARLIER_SCALES, Search, Steps
 from fineweb_ablate.config.portable import as_variant, as_yaml, changed_rules, source_settings
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import UserError
@@ -25,127 +26,203 @@ from fineweb_ablate.store.user_files import check_replaceable, write_own
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
 
+DEFAULT_OUT = "conf/variant/selected.yaml"
+# Of the `evidence` in that file.
 FORMAT_VERSION = 1
-# Apart from each other, and from the seeds that users choose.
-SEARCH_SEEDS, CONFIRMING_SEEDS = 1000, 9000
+# Far from each other, and from the seeds that users choose.
+FIRST_SEARCH_SEED = 1000
+FIRST_CONFIRMING_SEED = 9000
 
+# Carries out the named command on an experiment.
 Execute = Callable[[str, Experiment], Outcome]
 
 
 class Submitted(Exception):
-    """The search cannot go on until Slurm has run these jobs."""
+    """The search cannot go on until Slurm has run the jobs that `outcome` lists."""
+
+    def __init__(self, outcome: Outcome) -> None:
+        super().__init__()
+        self.outcome = outcome
 
 
 class Selection:
+    """Trains and scores the sets of candidates that a search asks for."""
+
     def __init__(self, experiment: Experiment, execute: Execute) -> None:
-        self.config, self.candidates, self.execute = experiment.config, Candidates(experiment), execute
+        self.config = experiment.config
+        self.candidates = Candidates(experiment)
         self.scales = [self.config.scale, *self.config.select.scales.values()]
         self.scale_names = ["first", *self.config.select.scales]
-        if len({(own.tokenizer, own.start_from is None) for own in self.scales}) > 1:
+        self._execute = execute
+        if len({(scale.tokenizer, scale.start_from is None) for scale in self.scales}) > 1:
             raise UserError(
                 "select.scales are as their files have them, and differ from scale in the tokenizer or in having a "
                 "start_from. Give each a file of your own in conf/scale/."
             )
 
-    def cost(self, scale: ScaleConfig) -> float:
-        """Of a run, in runs at the first scale."""
-        own, first = (self.candidates.trial([()], own, [0]).config.scale for own in (scale, self.scales[0]))
-        return own.model.flops_per_token * own.tokens / (first.model.flops_per_token * first.tokens)
+    @property
+    def costs(self) -> list[float]:
+        """The cost of a run at each scale, in runs at the first."""
+        # An annealing makes a scale's runs shorter than its file says.
+        scales = [self.candidates.trial([()], scale, seeds=[0]).config.scale for scale in self.scales]
+        flops = [scale.model.flops_per_token * scale.tokens for scale in scales]
+        return [flops_of_a_run / flops[0] for flops_of_a_run in flops]
 
-    def measure(self, scale: int, sets: list[Steps], seeds: list[int]) -> np.ndarray:
-        seeds, names = [SEARCH_SEEDS + seed for seed in seeds], list(map(self.candidates.name, sets))
+    def measure(self, scale_position: int, sets: list[Steps], search_seeds: list[int]) -> np.ndarray:
+        """The search's `Measure`. The first set is the recipe so far."""
+        scale, metric = self.scales[scale_position], self.config.experiment.metric
+        seeds = [FIRST_SEARCH_SEED + seed for seed in search_seeds]
+        names = [self.candidates.name(steps) for steps in sets]
         console.print(printable(f"Trying {len(sets) - 1} candidates on {names[0]}, with the seeds {seeds}"))
-        trainable = [sets[0], *self.trainable(sets[1:], self.scales[scale])]
-        self.do("eval", trial := self.candidates.trial(trainable, self.scales[scale], seeds))
-        stored, metric = stored_as_it_is_now(trial), self.config.experiment.metric
-        results = {entries.run: read_run(entries, stored.catalog, stored.store) for entries in stored.chosen_runs}
-        runs = [[results.get(Run(name, seed)) for seed in seeds] for name in names]
-        return METRICS[metric].sign * np.array([[run.score(metric) if run else np.nan for run in own] for own in runs])
+        trial = self.candidates.trial([sets[0], *self.trainable(sets[1:], scale)], scale, seeds)
+        self._carry_out("eval", trial)
+
+        stored = stored_as_it_is_now(trial)
+        scores = {}
+        for entries in stored.chosen_runs:
+            if result := read_run(entries, stored.catalog, stored.store):
+                scores[entries.run] = METRICS[metric].sign * result.score(metric)
+        return np.array([[scores.get(Run(name, seed), np.nan) for seed in seeds] for name in names])
 
     def trainable(self, sets: list[Steps], scale: ScaleConfig) -> list[Steps]:
-        """Those that keep enough tokens for a run, and do not remove more than the experiment allows."""
-        trial, settings = self.candidates.trial([(), *sets], scale, [0]), self.config.experiment
-        funnels = self.do("data", trial).json["variants"]
-        limit = 1 if settings.max_tokens_removed is None else settings.max_tokens_removed
-        fewest = (1 - limit) * funnels[self.candidates.baseline]["tokens_kept"]
+        """The sets that keep enough tokens for a run, and do not remove more than the experiment allows."""
+        trial, settings = self.candidates.trial([(), *sets], scale, seeds=[0]), self.config.experiment
+        funnels = self._carry_out("data", trial).json["variants"]
+        most_removed = 1 if settings.max_tokens_removed is None else settings.max_tokens_removed
+        fewest_tokens = (1 - most_removed) * funnels[self.candidates.baseline]["tokens_kept"]
 
         def is_trainable(name: str) -> bool:
             needed = 0 if settings.allow_repeats else trial.tokens_from(name)[name]
-            return funnels[name]["tokens_kept"] > needed and funnels[name]["tokens_kept"] >= fewest
+            return funnels[name]["tokens_kept"] > needed and funnels[name]["tokens_kept"] >= fewest_tokens
 
         return [steps for steps in sets if is_trainable(self.candidates.name(steps))]
 
-    def do(self, command: str, trial: Experiment) -> Outcome:
-        if "submitted" in (outcome := self.execute(command, trial)).json:
-            raise Submitted(outcome)
-        return outcome
+    def confirm(self, chosen: Steps) -> Outcome:
+        """Run the chosen set against the baseline, on fresh seeds and at the last scale."""
+        seeds = range(FIRST_CONFIRMING_SEED, FIRST_CONFIRMING_SEED + self.config.select.confirm_seeds)
+        return self._carry_out("run", self.candidates.trial([(), chosen], self.scales[-1], seeds))
 
     def variant_file(self, chosen: Steps, evidence: dict[str, Any]) -> str:
-        candidates, config, base = self.candidates, self.config, self.candidates.base
-        variant = as_variant(base, config)
-        if variant.keys().isdisjoint({"steps", "without"}):
+        """The YAML of a variant with the chosen set's recipe."""
+        candidates, base = self.candidates, self.candidates.base_recipe
+        variant = as_variant(base, self.config)
+        # A variant's `pool` comes before its steps, so it can stand after the baseline's only if they are inherited.
+        if "steps" not in variant and "without" not in variant:
             variant["pool"] = len(base.steps) in candidates.recipe(chosen).pools
-        variant["source"] = base.source != config.source and source_settings(base.source)
+        variant["source"] = source_settings(base.source) if base.source != self.config.source else None
         for name in chosen:
-            variant["steps"] = [*variant.get("steps", ()), *(step.name for step in candidates.added[name])]
-            variant["rules"] = variant.get("rules", {}) | changed_rules(
-                candidates.experiment.recipes[name], base, config
-            )
+            step_names = [step.name for step in candidates.added[name]]
+            rules = changed_rules(candidates.experiment.recipes[name], base, self.config)
+            variant["steps"] = [*variant.get("steps", ()), *step_names]
+            variant["rules"] = variant.get("rules", {}) | rules
         return as_yaml({key: value for key, value in variant.items() if value} | {"evidence": evidence})
+
+    def _carry_out(self, command: str, trial: Experiment) -> Outcome:
+        outcome = self._execute(command, trial)
+        if "submitted" in outcome.json:
+            raise Submitted(outcome)
+        return outcome
 
 
 def select(experiment: Experiment, execute: Execute) -> Outcome:
     try:
-        return _select(Selection(experiment, execute))
-    except Submitted as waiting:
-        outcome: Outcome = waiting.args[0]
+        return _search_and_confirm(Selection(experiment, execute))
+    except Submitted as submitted:
+        outcome = submitted.outcome
         return outcome._replace(display=[*outcome.display, "When they have run, give this command again to go on."])
 
 
-def _select(selection: Selection) -> Outcome:
+def _search_and_confirm(selection: Selection) -> Outcome:
     config, candidates = selection.config, selection.candidates
-    if not (out := Path(config.out or "conf/variant/selected.yaml")).name.endswith(".yaml"):
-        raise UserError("select writes a recipe: give out=conf/variant/NAME.yaml.")
-    check_replaceable(out, config.store)
-    if out.stem in (own.file for own in candidates.base.lineage):
-        raise UserError(f"The baseline extends {out}, so that cannot be replaced. Choose another out=.")
-    costs, seeds = list(map(selection.cost, selection.scales)), config.select.confirm_seeds
-    reserve, screen = 2 * seeds * costs[-1], EARLIER_HEATS[0] * (1 + len(candidates.added))
-    if (budget := config.select.budget or math.inf) < reserve + screen:
-        raise UserError(
-            f"budget must be at least {reserve + screen:,.0f} runs: {screen} to screen, and the rest to confirm."
-        )
-
+    out = _checked_out_file(candidates)
+    confirming_runs = 2 * config.select.confirm_seeds
+    confirming_cost = confirming_runs * selection.costs[-1]
+    budget = config.select.budget or math.inf
+    _check_budget(budget, confirming_cost, candidates=len(candidates.added))
     if config.select.scales and not selection.trainable([()], selection.scales[-1]):
         raise UserError(f"{candidates.baseline} has too few tokens for a run at {selection.scale_names[-1]}.")
 
-    search = Search(selection.measure, costs, budget - reserve, config.experiment.min_gain, candidates.rivals)
+    search = Search(
+        measure=selection.measure,
+        costs=selection.costs,
+        budget=budget - confirming_cost,
+        min_gain=config.experiment.min_gain,
+        rivals=candidates.rivals,
+    )
     chosen = search.run(list(candidates.added))
-    decisions = [own._asdict() | {"scale": selection.scale_names[own.scale]} for own in search.decisions]
-    summary = {"selected": list(chosen), "decisions": decisions, "runs": search.runs, "cost": search.spent}
-    summary |= {"out_of_budget": search.is_out_of_budget, "confirmation": None, "report": None, "out": None}
-    notes = ["The budget ended the search. With a larger one, the command goes on from here."] * search.is_out_of_budget
+    decisions = [decision._asdict() | {"scale": selection.scale_names[decision.scale]} for decision in search.decisions]
+    summary = {
+        "selected": list(chosen),
+        "decisions": decisions,
+        "runs": search.runs,
+        "cost": search.spent,
+        "out_of_budget": search.is_out_of_budget,
+        "confirmation": None,
+        "report": None,
+        "out": None,
+    }
+    display: list[RenderableType] = ["The search's own gains are flattered by it:", render(_table(decisions))]
+    notes = []
+    if search.is_out_of_budget:
+        notes.append("The budget ended the search. With a larger one, the command goes on from here.")
     notes += [f"{name} does not just add steps to the baseline, and is no candidate." for name in candidates.left_out]
-    display = ["The search's own gains are flattered by it:", render(_table(decisions))]
     if not chosen:
-        notes += [f"{out} is from an earlier command."] * out.exists()
-        return Outcome(summary, [*display, f"No candidate is clearly better than {candidates.baseline}."], notes)
+        if out.exists():
+            notes.append(f"{out} is from an earlier command.")
+        display.append(f"No candidate is clearly better than {candidates.baseline}.")
+        return Outcome(json=summary, display=display, notes=notes)
 
-    trial = candidates.trial([(), chosen], selection.scales[-1], range(CONFIRMING_SEEDS, CONFIRMING_SEEDS + seeds))
-    confirmed = selection.do("run", trial)
-    verdict = confirmed.json["verdicts"][candidates.name(chosen)]
-    assert confirmed.experiment
-    evidence = {"format": FORMAT_VERSION, "added": list(chosen), **as_evidence(verdict, confirmed.experiment.catalog)}
+    confirmation = selection.confirm(chosen)
+    assert confirmation.experiment
+    name = candidates.name(chosen)
+    verdict = confirmation.json["verdicts"][name]
+    evidence = {
+        "format": FORMAT_VERSION,
+        "added": list(chosen),
+        **as_evidence(verdict, confirmation.experiment.catalog),
+    }
     file = write_own(out, selection.variant_file(chosen, evidence), config.store)
-    summary |= {"runs": search.runs + 2 * seeds, "cost": search.spent + reserve, "confirmation": verdict}
-    summary |= {"report": confirmed.json["report"], "out": str(file)}
-    said = "confirm" if verdict["verdict"] == "keep" else "do NOT confirm"
-    display += [*confirmed.display, f"{seeds} fresh seeds {said} {candidates.name(chosen)}. Wrote it to {file}"]
-    return Outcome(summary, display, notes + confirmed.notes)
+    summary |= {
+        "runs": search.runs + confirming_runs,
+        "cost": search.spent + confirming_cost,
+        "confirmation": verdict,
+        "report": confirmation.json["report"],
+        "out": str(file),
+    }
+    verb = "confirm" if verdict["verdict"] == "keep" else "do NOT confirm"
+    display += [*confirmation.display, f"{config.select.confirm_seeds} fresh seeds {verb} {name}. Wrote it to {file}"]
+    return Outcome(json=summary, display=display, notes=notes + confirmation.notes)
+
+
+def _checked_out_file(candidates: Candidates) -> Path:
+    """The recipe file to write. It is checked before the search, which is slow."""
+    config = candidates.experiment.config
+    out = Path(config.out or DEFAULT_OUT)
+    if not out.name.endswith(".yaml"):
+        raise UserError("select writes a recipe: give out=conf/variant/NAME.yaml.")
+    check_replaceable(out, config.store)
+    if any(ancestor.file == out.stem for ancestor in candidates.base_recipe.lineage):
+        raise UserError(f"The baseline extends {out}, so that cannot be replaced. Choose another out=.")
+    return out
+
+
+def _check_budget(budget: float, confirming_cost: float, candidates: int) -> None:
+    first_rung = RUNGS_AT_EARLIER_SCALES[0] * (1 + candidates)
+    least = first_rung + confirming_cost
+    if budget < least:
+        raise UserError(f"budget must be at least {least:,.0f} runs: {first_rung} to screen, and the rest to confirm.")
 
 
 def _table(decisions: Sequence[dict[str, Any]]) -> Table:
-    """Each candidate's last heat in each round."""
-    last = {(own["round"], own["candidate"]): own for own in decisions}
-    formats = {"round": "d", "scale": "", "candidate": "", "seeds": "d", "gain": GAIN, "error": ".4f", "outcome": ""}
-    return Table([Column(*pair) for pair in formats.items()], [list(map(own.get, formats)) for own in last.values()])
+    """The last decision on each candidate in each round."""
+    columns = [
+        Column("round", "d"),
+        Column("scale"),
+        Column("candidate"),
+        Column("seeds", "d"),
+        Column("gain", GAIN),
+        Column("error", ".4f"),
+        Column("outcome"),
+    ]
+    last = {(decision["round"], decision["candidate"]): decision for decision in decisions}
+    return Table(columns, [[decision[column.title] for column in columns] for decision in last.values()])
