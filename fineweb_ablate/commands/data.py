@@ -11,6 +11,7 @@ from fineweb_ablate.workflow.order import Workflow
 
 def make_funnels(workflow: Workflow) -> None:
     graph = workflow.graph
+    # A missing input file shows when its task is made, and so before any work.
     targets = graph.funnel_tasks
     workflow.ensure([graph.tokenizer])
     workflow.make_data(targets, graph.experiment.chosen_recipes, catalogued=True)

@@ -1,7 +1,6 @@
 """The discover command: proposes rules that would make a bad corpus more like a good one, as an experiment."""
 
-from collections.abc import Mapping, Sequence
-from itertools import count
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +12,20 @@ from data_pipeline.operations import SIGNALS
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.calls import bind
+from fineweb_ablate.experiment.calls import Call, bind
 from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.recipe import Recipe
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.stages.measure import MEASURE
 from fineweb_ablate.store.user_files import check_replaceable, write_own
 from fineweb_ablate.workflow.documents import Documents
 
+DEFAULT_OUT = "conf/experiment/discovered.yaml"
 FEWEST_DOCUMENTS = 40
 STATISTICS_SHOWN = 15
+# The name that the bad corpus has in the written experiment.
 BASELINE = "unfiltered"
 
 
@@ -30,84 +33,127 @@ def discover(experiment: Experiment, documents: Documents) -> Outcome:
     config, settings = experiment.config, experiment.config.discover
     if not (settings.good and settings.bad):
         raise UserError("discover needs good= and bad=, each a variant, a recipe, a file or a folder.")
-    if not (out := Path(config.out or "conf/experiment/discovered.yaml")).name.endswith(".yaml"):
+    out = Path(config.out or DEFAULT_OUT)
+    if not out.name.endswith(".yaml"):
         raise UserError("discover writes an experiment: give out=conf/experiment/NAME.yaml.")
     check_replaceable(out, config.store)
-    words = {"language": config.language} if config.language else {}
-    given = {"gopher": words, "line_shape": words, "line_length": {}, "surface": {}}
-    calls = [bind(name, None, arguments) for name, arguments in given.items()]
+
+    arguments = _arguments_by_operation(config.language)
+    calls = [bind(operation, None, arguments[operation]) for operation in arguments]
+    # The first call splits words, and so fails now if the language has no splitter.
     calls[0].try_out()
-
-    def values(corpus: str) -> np.ndarray:
-        # A copy is no further evidence.
-        texts = {document.text for document in documents.sample(corpus, settings.documents, 0)}
-        if len(texts) < FEWEST_DOCUMENTS:
-            raise UserError(f"{corpus} has {len(texts)} distinct documents, and discover needs {FEWEST_DOCUMENTS}.")
-        identity = {"calls": [call.identity(config.store) for call in calls]}
-        return documents.values_of(MEASURE, sorted(texts, key=xxh3_64_intdigest), identity, {"calls": calls})
-
-    good, bad = values(settings.good), values(settings.bad)
+    good = _measure(settings.good, calls, documents, config)
+    bad = _measure(settings.bad, calls, documents, config)
     statistics = compare([column for call in calls for column in call.operation.columns], good, bad)
-    proposed = [own for own in statistics if own.is_confirmed and not own.copy_of][: settings.proposals]
-    rules = {f"found_{own.signal}": _rule(own, given[SIGNALS[own.signal]]) for own in proposed}
-    summary: dict[str, Any] = {
-        "documents": {"good": len(good), "bad": len(bad)},
-        "statistics": [_row(own, own in proposed) for own in statistics],
-        "rules": rules,
-        "out": None,
+
+    distinct = [statistic for statistic in statistics if statistic.is_confirmed and not statistic.copy_of]
+    proposed = distinct[: settings.proposals]
+    rules = {
+        f"found_{statistic.signal}": _rule(statistic, arguments[SIGNALS[statistic.signal]]) for statistic in proposed
     }
-    said = "Nothing is proposed: no threshold removes clearly more of the bad corpus than of the good one."
+    rows = [_row(statistic, is_proposed=statistic in proposed) for statistic in statistics]
+    summary = {"documents": {"good": len(good), "bad": len(bad)}, "statistics": rows, "rules": rules, "out": None}
+
+    notes = list(experiment.notes)
     if rules:
-        summary["out"] = str(write_own(out, _experiment(experiment, settings.bad, rules), config.store))
+        text = _experiment_file(experiment.recipes[settings.bad], rules, config)
+        summary["out"] = str(write_own(out, text, config.store))
         command = f"fineweb-ablate run --config-dir {out.parent.parent} experiment={out.stem}"
-        said = f"Wrote {len(rules)} rules to {out}. A difference is not yet a gain, so test them: {command}"
-    notes = [*experiment.notes]
-    if not rules and out.exists():
-        notes.append(f"{out} is from an earlier command.")
-    shown = [row for rank, row in enumerate(summary["statistics"]) if rank < STATISTICS_SHOWN or row["proposed"]]
+        conclusion = f"Wrote {len(rules)} rules to {out}. A difference is not yet a gain, so test them: {command}"
+    else:
+        conclusion = "Nothing is proposed: no threshold removes clearly more of the bad corpus than of the good one."
+        if out.exists():
+            notes.append(f"{out} is from an earlier command.")
     title = f"{len(statistics)} statistics of {len(good):,} good and {len(bad):,} bad documents. The farthest apart:"
-    return Outcome(summary, [title, render(_table(shown)), said], notes)
+    shown = [row for rank, row in enumerate(rows) if rank < STATISTICS_SHOWN or row["proposed"]]
+    return Outcome(json=summary, display=[title, render(_table(shown)), conclusion], notes=notes)
 
 
-def _rule(statistic: Statistic, arguments: Mapping[str, Any]) -> dict[str, Any]:
-    bounds = {side: value for side in ("min", "max") if (value := getattr(statistic.bounds, side, None)) is not None}
-    return {"signal": statistic.signal, **bounds, **({"args": dict(arguments)} if arguments else {})}
+def _arguments_by_operation(language: str | None) -> dict[str, dict[str, str]]:
+    """The operations whose signals are compared."""
+    for_words = {"language": language} if language else {}
+    return {"gopher": for_words, "line_shape": for_words, "line_length": {}, "surface": {}}
 
 
-def _row(statistic: Statistic, is_proposed: bool) -> dict[str, Any]:
-    figures = {key: getattr(statistic, key) for key in ("distance", "bad_removed", "good_removed", "copy_of")}
-    return _rule(statistic, {}) | figures | {"confirmed": statistic.is_confirmed, "proposed": is_proposed}
-
-
-def _table(rows: Sequence[Mapping[str, Any]]) -> Table:
-    def cells(row: Mapping[str, Any]) -> list[Any]:
-        keeps = next((f"{side} {row[side]:g}" for side in ("min", "max") if side in row), None)
-        outcome = "proposed" if row["proposed"] else f"near-copy of {row['copy_of']}" if row["copy_of"] else None
-        return [row["signal"], row["distance"], keeps, row["bad_removed"], row["good_removed"], outcome]
-
-    shares = Column("removes of bad", ".1%"), Column("of good", ".1%")
-    return Table(
-        [Column("signal"), Column("distance", ".3f"), Column("keeps"), *shares, Column("")], [*map(cells, rows)]
+def _measure(corpus: str, calls: Sequence[Call], documents: Documents, config: Config) -> np.ndarray:
+    """A row for each sampled document, in a random order, with a column for each of the calls' signals."""
+    # A copy is no further evidence.
+    texts = {document.text for document in documents.sample(corpus, config.discover.documents, seed=0)}
+    if len(texts) < FEWEST_DOCUMENTS:
+        raise UserError(f"{corpus} has {len(texts)} distinct documents, and discover needs {FEWEST_DOCUMENTS}.")
+    return documents.values_of(
+        MEASURE,
+        texts=sorted(texts, key=xxh3_64_intdigest),
+        identity={"calls": [call.identity(config.store) for call in calls]},
+        context={"calls": calls},
     )
 
 
-def _experiment(experiment: Experiment, bad: str, rules: Mapping[str, Any]) -> str:
-    """Each rule on the bad corpus, and then all of them."""
-    recipe = experiment.recipes[bad]
-    source, baseline = source_settings(recipe.source), as_variant(recipe, experiment.config)
-    # A rule that an earlier command found may be among its steps.
-    taken = {step.name for step in recipe.steps}
-    rules = {
-        next(n for n in (name + "_again" * k for k in count()) if n not in taken): own for name, own in rules.items()
+def _rule(statistic: Statistic, arguments: Mapping[str, Any]) -> dict[str, Any]:
+    """The statistic's threshold, as a rule is written in the configuration."""
+    rule: dict[str, Any] = {"signal": statistic.signal}
+    if statistic.bounds and statistic.bounds.min is not None:
+        rule["min"] = statistic.bounds.min
+    if statistic.bounds and statistic.bounds.max is not None:
+        rule["max"] = statistic.bounds.max
+    if arguments:
+        rule["args"] = dict(arguments)
+    return rule
+
+
+def _row(statistic: Statistic, is_proposed: bool) -> dict[str, Any]:
+    return _rule(statistic, arguments={}) | {
+        "distance": statistic.distance,
+        "bad_removed": statistic.bad_removed,
+        "good_removed": statistic.good_removed,
+        "copy_of": statistic.copy_of,
+        "confirmed": statistic.is_confirmed,
+        "proposed": is_proposed,
     }
-    variants = {BASELINE: baseline} | {name: {"extends": BASELINE, "steps": [name]} for name in rules}
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> Table:
+    columns = [
+        Column("signal"),
+        Column("distance", ".3f"),
+        Column("keeps"),
+        Column("removes of bad", ".1%"),
+        Column("of good", ".1%"),
+        Column(""),
+    ]
+    cells = []
+    for row in rows:
+        keeps = next((f"{side} {row[side]:g}" for side in ("min", "max") if side in row), None)
+        outcome = None
+        if row["proposed"]:
+            outcome = "proposed"
+        elif row["copy_of"]:
+            outcome = f"near-copy of {row['copy_of']}"
+        cells.append([row["signal"], row["distance"], keeps, row["bad_removed"], row["good_removed"], outcome])
+    return Table(columns, cells)
+
+
+def _experiment_file(bad: Recipe, rules: Mapping[str, Any], config: Config) -> str:
+    """The YAML of an experiment that tests each rule on the bad corpus, and then all of them together."""
+    # A rule that an earlier command proposed may be among the corpus's steps.
+    taken = {step.name for step in bad.steps}
+    rules = {_unused_name(name, taken): rule for name, rule in rules.items()}
+    variants = {BASELINE: as_variant(bad, config)}
+    variants |= {name: {"extends": BASELINE, "steps": [name]} for name in rules}
     if len(rules) > 1:
         variants["all_found"] = {"extends": BASELINE, "steps": list(rules)}
+    source = source_settings(bad.source)
     values = {
         "defaults": [{"override /source": source["format"]}, {"override /eval": "by_scale"}],
         "source": source,
-        **language_settings(experiment.config),
+        **language_settings(config),
         "rules": rules,
         "experiment": {"baseline": BASELINE, "variants": variants},
     }
     return f"# @package _global_\n{as_yaml(values)}"
+
+
+def _unused_name(name: str, taken: Collection[str]) -> str:
+    while name in taken:
+        name += "_again"
+    return name

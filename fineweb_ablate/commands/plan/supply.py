@@ -1,25 +1,45 @@
-"""Whether each recipe keeps enough tokens, from all of its files or from those that a trial has read."""
+"""Whether each recipe keeps enough tokens, from all of its files or from those that an earlier trial has read."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from fineweb_ablate.graph.experiment import Graph
 
 
+class _Measured(NamedTuple):
+    # What one pass over the files gives a run.
+    tokens: int
+    files: int
+
+
 def supply_of(graph: Graph, recipe: str, is_listed: bool) -> dict[str, Any]:
+    """The recipe's row in `plan`, with None for what is not known. `is_listed` says whether its input files are."""
     experiment = graph.experiment
-    needed = max(experiment.tokens_from(variant).get(recipe, 0) for variant in experiment.chosen_variants)
-    row = dict.fromkeys(("tokens", "enough", "files", "files_read", "files_needed")) | {"tokens_needed": needed}
+    tokens_needed = max(experiment.tokens_from(variant).get(recipe, 0) for variant in experiment.chosen_variants)
+    row: dict[str, Any] = dict.fromkeys(["tokens", "enough", "files", "files_read", "files_needed"])
+    row["tokens_needed"] = tokens_needed
     if not is_listed:
         return row
-    extracts = graph.extracts(recipe)
-    row["files"] = len(extracts.tasks)
-    # A larger sample of files holds a smaller one, so a trial's tasks can be found again.
-    trial = extracts._replace(tasks=[pair for pair in extracts.tasks if graph.is_stored(pair[1])])
-    for variant in (graph.variant(recipe), *([graph.variant_on(recipe, trial)] if trial.tasks else [])):
-        if supply := next(filter(graph.is_stored, (variant.training_supply, variant.supply)), None):
-            counts, read = graph.entry(supply).counts, len(variant.shards)
-            found = counts["one_pass"]
-            tokens = found * len(extracts.tasks) // read
-            files_needed = needed * read // found + 1 if found else None
-            return row | {"tokens": tokens, "enough": tokens > needed, "files_read": read, "files_needed": files_needed}
+    row["files"] = len(graph.extracts(recipe).tasks)
+    measured = _measured(graph, recipe)
+    if measured:
+        row["tokens"] = measured.tokens * row["files"] // measured.files
+        row["enough"] = row["tokens"] > tokens_needed
+        row["files_read"] = measured.files
+        if measured.tokens:
+            row["files_needed"] = tokens_needed * measured.files // measured.tokens + 1
     return row
+
+
+def _measured(graph: Graph, recipe: str) -> _Measured | None:
+    """The stored supply of all of the recipe's files, or else of just those that are extracted."""
+    variants = [graph.variant(recipe)]
+    # A larger sample of files holds a smaller one, so a trial's tasks can be found again.
+    extracts = graph.extracts(recipe)
+    extracted = [(file, task) for file, task in extracts.tasks if graph.is_stored(task)]
+    if extracted:
+        variants.append(graph.variant_on(recipe, extracts._replace(tasks=extracted)))
+    for variant in variants:
+        for supply in (variant.training_supply, variant.supply):
+            if graph.is_stored(supply):
+                return _Measured(tokens=graph.entry(supply).counts["one_pass"], files=len(variant.shards))
+    return None
