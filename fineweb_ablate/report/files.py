@@ -51,7 +51,7 @@ def write_report(findings: Findings, tables: Mapping[str, Table], stem: str, sto
 
 def _page(findings: Findings, tables: Mapping[str, Table]) -> str:
     html = TEMPLATES.get_template("report/page.html.j2").render(
-        results=findings,
+        findings=findings,
         training=findings.training,
         metric=METRICS[findings.metric].title,
         notes=findings.notes,

@@ -8,4 +8,5 @@ TEMPLATES = Environment(loader=PackageLoader("fineweb_ablate", "."), autoescape=
 
 
 def file_stem(*parts: str | None) -> str:
+    """A name for a report's files, from those parts that are given, with only safe characters."""
     return re.sub(r"[^\w.-]", "_", "-".join(filter(None, parts)))

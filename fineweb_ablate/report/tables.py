@@ -6,24 +6,29 @@ from typing import Any, NamedTuple
 
 from eval.benchmarks import score_in
 from fineweb_ablate.experiment.definition import short_key
-from fineweb_ablate.results.findings import Findings
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.results.findings import Findings, Overlap
 from fineweb_ablate.results.funnel import Funnel
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
 
 NOTHING = "-"
 GAIN = "+.4f"
+# What every task reports. The tables of accuracy and of bits per byte have these.
+USUAL_METRICS = ("n", "acc", "acc_norm", "bits_per_byte")
+
+Verdicts = Mapping[str, Mapping[str, Any]]
 
 
 class Column(NamedTuple):
-    """A column of numbers has their format, and one of text has none."""
-
     title: str
+    # How its numbers are written, such as ".1%". A column of text has none.
     format: str = ""
 
 
 class Table(NamedTuple):
     columns: Sequence[Column]
+    # The values as they are, with None for a missing one.
     rows: Sequence[Sequence[Any]]
 
     @property
@@ -32,33 +37,34 @@ class Table(NamedTuple):
 
     @property
     def cells(self) -> list[list[str]]:
-        return [[_cell(*pair) for pair in zip(row, self.columns, strict=True)] for row in self.rows]
+        """The rows as text."""
+        return [[_cell(value, column) for value, column in zip(row, self.columns, strict=True)] for row in self.rows]
 
 
 def _cell(value: Any, column: Column) -> str:
     return NOTHING if value is None else printable(format(value, column.format))
 
 
-def all_tables(results: Findings) -> dict[str, Table]:
-    """Those that have rows."""
+def all_tables(findings: Findings) -> dict[str, Table]:
+    """A report's tables by name, without the empty ones."""
     tables = {
-        "verdicts": verdicts(results),
-        "noise": noise(results),
-        "missing": Table(_text("variant", "seed", "reason"), [(v, str(s), r) for (v, s), r in results.missing.items()]),
-        "scores": scores(results),
-        "sweep": sweep(results),
-        "tasks_accuracy": tasks(results, "aggregate"),
-        "tasks_bits_per_byte": tasks(results, "bits_per_byte"),
-        "tasks_other": other_metrics(results),
-        "overlap": overlap(results),
-        "funnel": funnel(results.funnels),
-        "removed": Table(_text("variant", "step", "url", "text"), results.removed),
-        "paper": beside_the_paper(results),
+        "verdicts": verdicts(findings.verdicts),
+        "noise": noise(findings.verdicts),
+        "missing": missing(findings.missing),
+        "scores": scores(findings),
+        "sweep": sweep(findings),
+        "tasks_accuracy": tasks(findings, "aggregate"),
+        "tasks_bits_per_byte": tasks(findings, "bits_per_byte"),
+        "tasks_other": other_metrics(findings),
+        "overlap": overlap(findings.overlap),
+        "funnel": funnel(findings.funnels),
+        "removed": Table(_text_columns("variant", "step", "url", "text"), findings.removed),
+        "paper": beside_the_paper(findings),
     }
     return {name: table for name, table in tables.items() if table.rows and len(table.columns) > 1}
 
 
-def verdicts(results: Findings) -> Table:
+def verdicts(by_variant: Verdicts) -> Table:
     columns = {
         "against": Column("against"),
         "verdict": Column("verdict"),
@@ -68,116 +74,148 @@ def verdicts(results: Findings) -> Table:
         "high": Column("high", GAIN),
         "tokens_removed": Column("tokens removed", ".1%"),
     }
-    return _by_variant(results, columns)
+    return _fields_of_verdicts(by_variant, columns)
 
 
-def noise(results: Findings) -> Table:
+def noise(by_variant: Verdicts) -> Table:
     columns = {
         "seeds": Column("paired seeds", "d"),
         "correlation": Column("correlation", ".2f"),
         "look": Column("look", "d"),
         "item_error": Column("standard error over items", ".4f"),
     }
-    return _by_variant(results, columns)
+    return _fields_of_verdicts(by_variant, columns)
 
 
-def _by_variant(results: Findings, columns: Mapping[str, Column]) -> Table:
-    known = [key for key in columns if any(row[key] is not None for row in results.verdicts.values())]
-    rows = [[name, *(row[key] for key in known)] for name, row in results.verdicts.items()]
-    return Table([Column("variant"), *(columns[key] for key in known)], rows)
+def _fields_of_verdicts(by_variant: Verdicts, columns: Mapping[str, Column]) -> Table:
+    """`columns` has one for each key of a verdict. A key that no verdict has a value for is left out."""
+    keys = [key for key in columns if any(verdict[key] is not None for verdict in by_variant.values())]
+    rows = [[name, *(verdict[key] for key in keys)] for name, verdict in by_variant.items()]
+    return Table([Column("variant"), *(columns[key] for key in keys)], rows)
 
 
-def scores(results: Findings) -> Table:
-    titles = {metric: METRICS[metric].title for metric in results.metrics}
-    columns = {
-        key: Column(title, ".4f")
-        for metric, name in titles.items()
-        for key, title in ((metric, name), (f"last_{metric}", f"last {name}"))
-        if key == metric or len(results.runs[0].checkpoints) > 1
-    }
+def missing(reasons: Mapping[Run, str]) -> Table:
+    rows = [(run.variant, str(run.seed), reason) for run, reason in reasons.items()]
+    return Table(_text_columns("variant", "seed", "reason"), rows)
+
+
+def scores(findings: Findings) -> Table:
+    has_several_checkpoints = len(findings.runs[0].checkpoints) > 1
+    columns = {}
+    for metric in findings.metrics:
+        columns[metric] = Column(METRICS[metric].title, ".4f")
+        if has_several_checkpoints:
+            columns[f"last_{metric}"] = Column(f"last {METRICS[metric].title}", ".4f")
     rows = [
-        [name, len(results.runs_of(name)), *(means[key] for key in columns)]
-        for name, means in results.mean_scores().items()
+        [name, len(findings.runs_of(name)), *(means[key] for key in columns)]
+        for name, means in findings.mean_scores().items()
     ]
     return Table([Column("variant"), Column("seeds", "d"), *columns.values()], rows)
 
 
-def sweep(results: Findings) -> Table:
-    keys, means = dict.fromkeys(key for point in results.sweep.values() for key in point.values), results.mean_scores()
+def sweep(findings: Findings) -> Table:
+    """A row for each variant that a sweep made, with its value of each swept key."""
+    keys = dict.fromkeys(key for swept in findings.sweep.values() for key in swept.values)
+    means = findings.mean_scores()
+    columns = [
+        *_text_columns("variant", *map(short_key, keys)),
+        Column(METRICS[findings.metric].title, ".4f"),
+        Column("tokens kept", ","),
+        Column("verdict"),
+    ]
     rows = [
         [
-            point.origin,
-            *map(point.values.get, keys),
-            means.get(name, {}).get(results.metric),
-            results.funnels[name].tokens_kept if name in results.funnels else None,
-            results.verdicts.get(name, {}).get("verdict"),
+            swept.origin,
+            *(swept.values.get(key) for key in keys),
+            means.get(name, {}).get(findings.metric),
+            findings.funnels[name].tokens_kept if name in findings.funnels else None,
+            findings.verdicts.get(name, {}).get("verdict"),
         ]
-        for name, point in results.sweep.items()
+        for name, swept in findings.sweep.items()
     ]
-    figures = Column(METRICS[results.metric].title, ".4f"), Column("tokens kept", ",")
-    return Table([*_text("variant", *map(short_key, keys)), *figures, Column("verdict")], rows)
+    return Table(columns, rows)
 
 
-def tasks(results: Findings, metric: str) -> Table:
-    """At the last checkpoint, as the paper's are."""
-    names = [task for task, own in results.runs[0].last.get("tasks", {}).items() if score_in(metric, own) is not None]
-    rows = [
-        [variant, *(fmean(score_in(metric, run.last["tasks"][task]) for run in runs) for task in names)]  # type: ignore[misc]
-        for variant in results.variants
-        if (runs := results.runs_of(variant))
-    ]
+def tasks(findings: Findings, metric: str) -> Table:
+    """Each benchmark's score at the last checkpoint, as the paper's are."""
+    first_run = findings.runs[0].last.get("tasks", {})
+    names = [task for task, task_scores in first_run.items() if score_in(metric, task_scores) is not None]
+    rows = []
+    for variant in findings.variants:
+        if runs := findings.runs_of(variant):
+            means = [fmean(score_in(metric, run.last["tasks"][task]) for run in runs) for task in names]  # type: ignore[misc]
+            rows.append([variant, *means])
     return Table([Column("variant"), *(Column(task, ".4f") for task in names)], rows)
 
 
-def other_metrics(results: Findings) -> Table:
-    """What stock tasks report besides."""
-    keys = [
+def other_metrics(findings: Findings) -> Table:
+    """What lm-eval's stock tasks report besides accuracy and bits per byte, where every run has it."""
+    pairs = [
         (task, metric)
-        for task in results.runs[0].last.get("tasks", {})
-        for metric in results.runs[0].last["tasks"][task]
-        if metric not in ("n", "acc", "acc_norm", "bits_per_byte")
-        and all(metric in run.last["tasks"][task] for run in results.runs)
+        for task, task_scores in findings.runs[0].last.get("tasks", {}).items()
+        for metric in task_scores
+        if metric not in USUAL_METRICS and all(metric in run.last["tasks"][task] for run in findings.runs)
     ]
+    rows = []
+    for variant in findings.variants:
+        if runs := findings.runs_of(variant):
+            means = [fmean(run.last["tasks"][task][metric] for run in runs) for task, metric in pairs]
+            rows.append([variant, *means])
+    return Table([Column("variant"), *(Column(f"{task} {metric}", ".5g") for task, metric in pairs)], rows)
+
+
+def overlap(by_variant: Mapping[str, Overlap]) -> Table:
+    task_names = dict.fromkeys(task for shared in by_variant.values() for task in shared.items_found)
+    columns = [Column("variant"), Column("documents", ","), Column("their tokens", ".3%")]
+    columns += [Column(task, ".1%") for task in task_names]
     rows = [
-        [variant, *(fmean(run.last["tasks"][task][metric] for run in runs) for task, metric in keys)]
-        for variant in results.variants
-        if (runs := results.runs_of(variant))
+        [name, shared.documents, shared.token_share, *shared.items_found.values()]
+        for name, shared in by_variant.items()
     ]
-    return Table([Column("variant"), *(Column(" ".join(key), ".5g") for key in keys)], rows)
+    return Table(columns, rows)
 
 
-def overlap(results: Findings) -> Table:
-    names = dict.fromkeys(task for own in results.overlap.values() for task in own.items_found)
-    columns = [Column("documents", ","), Column("their tokens", ".3%"), *(Column(task, ".1%") for task in names)]
-    rows = [[name, own.documents, own.token_share, *own.items_found.values()] for name, own in results.overlap.items()]
-    return Table([Column("variant"), *columns], rows)
-
-
-def funnel(funnels: Mapping[str, Funnel]) -> Table:
+def funnel(by_variant: Mapping[str, Funnel]) -> Table:
     """A column for each variant. Steps that drop nothing anywhere are left out."""
-    longest_first = sorted(funnels.values(), key=lambda own: -len(own.dropped))
-    reasons = dict.fromkeys(reason for own in longest_first for reason in own.dropped)
-    counts: dict[str, list[int | None]] = {
-        "documents in": [own.documents_in for own in funnels.values()],
-        **{f"dropped by {reason}": [own.dropped.get(reason) for own in funnels.values()] for reason in reasons},
-        "documents kept": [own.documents_kept for own in funnels.values()],
-        "tokens kept": [own.tokens_kept for own in funnels.values()],
-    }
-    rows = [[title, *row] for title, row in counts.items() if any(row) or not title.startswith("dropped")]
-    return Table([Column("count of"), *(Column(name, ",") for name in funnels)], rows)
+    funnels = list(by_variant.values())
+    # The longest recipe gives the order of the rows.
+    longest_first = sorted((counts.dropped for counts in funnels), key=len, reverse=True)
+    reasons = dict.fromkeys(reason for dropped in longest_first for reason in dropped)
+
+    rows: list[list[Any]] = [["documents in", *(counts.documents_in for counts in funnels)]]
+    for reason in reasons:
+        documents = [counts.dropped.get(reason) for counts in funnels]
+        if any(documents):
+            rows.append([f"dropped by {reason}", *documents])
+    rows.append(["documents kept", *(counts.documents_kept for counts in funnels)])
+    rows.append(["tokens kept", *(counts.tokens_kept for counts in funnels)])
+    return Table([Column("count of"), *(Column(name, ",") for name in by_variant)], rows)
 
 
-def beside_the_paper(results: Findings) -> Table:
+def beside_the_paper(findings: Findings) -> Table:
     """For one of the paper's ablations: its figures and ours, in per cent."""
-    means, rows = results.mean_scores(), []
-    for name, (published_score, published_removed) in (results.published or {}).items():
-        ours, verdict = means.get(name, {}), results.verdicts.get(name, {})
-        shares = ours.get("last_aggregate"), ours.get("aggregate"), verdict.get("tokens_removed")
-        last, mean, removed = (None if share is None else 100 * share for share in shares)
-        rows.append([name, published_score, last, mean, published_removed, removed, verdict.get("verdict")])
+    all_means = findings.mean_scores()
+    rows = []
+    for name, (published_score, published_removed) in (findings.published or {}).items():
+        means, verdict = all_means.get(name, {}), findings.verdicts.get(name, {})
+        rows.append(
+            [
+                name,
+                published_score,
+                _in_per_cent(means.get("last_aggregate")),
+                _in_per_cent(means.get("aggregate")),
+                published_removed,
+                _in_per_cent(verdict.get("tokens_removed")),
+                verdict.get("verdict"),
+            ]
+        )
     titles = ("published score", "our score, last", "our score, mean", "published removed", "our removed")
     return Table([Column("variant"), *(Column(title, ".2f") for title in titles), Column("our verdict")], rows)
 
 
-def _text(*titles: str) -> list[Column]:
-    return list(map(Column, titles))
+def _in_per_cent(share: float | None) -> float | None:
+    return None if share is None else 100 * share
+
+
+def _text_columns(*titles: str) -> list[Column]:
+    return [Column(title) for title in titles]

@@ -19,54 +19,64 @@ WIDTH_IN_A_FILE = 200
 
 
 def show(display: Iterable[RenderableType], notes: Iterable[str], file: TextIO) -> None:
+    """Print a command's notes, and then its answer."""
     width = None if file.isatty() else WIDTH_IN_A_FILE
     console = Console(file=file, width=width, highlight=False, markup=False, emoji=False)
     for note in notes:
         console.print(printable(f"Note: {note}"), style="dim", soft_wrap=True)
     for part in display:
-        console.print(printable(part) if isinstance(part, str) else part, soft_wrap=isinstance(part, str))
+        if isinstance(part, str):
+            console.print(printable(part), soft_wrap=True)
+        else:
+            console.print(part)
 
 
 def records(rows: Sequence[Mapping[str, Any]]) -> RenderableType:
+    """A table with a column for each key that any row has."""
     keys = dict.fromkeys(key for row in rows for key in row)
-    columns = [Column(key, _format([row.get(key) for row in rows])) for key in keys]
+    columns = [Column(key, _format_for([row.get(key) for row in rows])) for key in keys]
     return render(Table(columns, [[row.get(key) for key in keys] for row in rows]))
 
 
 def model_scores(scores: Mapping[str, Any]) -> list[RenderableType]:
+    """One checkpoint's scores: on each benchmark, and overall."""
+    by_task = records([{"task": task, **task_scores} for task, task_scores in scores["tasks"].items()])
     means = [
         f"{METRICS[key].title} {value:.4f}" for key, value in scores.items() if key in METRICS and value is not None
     ]
-    return [records([{"task": task, **row} for task, row in scores["tasks"].items()]), f"Overall: {', '.join(means)}"]
+    return [by_task, f"Overall: {', '.join(means)}"]
 
 
-def results(outcome: Findings, tables: Mapping[str, Table]) -> list[RenderableType]:
+def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableType]:
+    """The part of a report that the terminal shows. It ends with the verdicts."""
     parts = [render(tables[name]) for name in ("scores", "sweep", "paper", "missing") if name in tables]
-    if any(own.documents for own in outcome.overlap.values()):
+    if any(overlap.documents for overlap in findings.overlap.values()):
         parts += ["Documents that share 13 words with a scored item, and the items:", render(tables["overlap"])]
-    if outcome.verdicts:
+    if findings.verdicts:
         parts += [
-            f"Verdicts by {METRICS[outcome.metric].title}, with 95% intervals. A positive gain is better.",
+            f"Verdicts by {METRICS[findings.metric].title}, with 95% intervals. A positive gain is better.",
             render(tables["verdicts"]),
-            *(f"{name}: {explain(verdict)}" for name, verdict in outcome.verdicts.items()),
+            *(f"{name}: {explain(verdict)}" for name, verdict in findings.verdicts.items()),
         ]
     return parts
 
 
 def render(table: Table) -> RenderableType:
     rendered = rich.table.Table(box=box.SIMPLE_HEAD, collapse_padding=True, pad_edge=False)
-    for title, column in zip(table.titles, table.columns, strict=True):
+    titles = table.titles
+    for title, column in zip(titles, table.columns, strict=True):
         rendered.add_column(Text(title), justify="right" if column.format else "left", overflow="fold")
     for row in table.cells:
-        styles = (
-            VERDICT_STYLES.get(cell, "") if "verdict" in title else ""
-            for cell, title in zip(row, table.titles, strict=True)
-        )
-        rendered.add_row(*map(Text, row, styles))
+        rendered.add_row(*(_styled(cell, title) for cell, title in zip(row, titles, strict=True)))
     return rendered
 
 
-def _format(values: Sequence[Any]) -> str:
-    if floats := [value for value in values if isinstance(value, float)]:
+def _styled(cell: str, column_title: str) -> Text:
+    return Text(cell, style=VERDICT_STYLES.get(cell, "") if "verdict" in column_title else "")
+
+
+def _format_for(values: Sequence[Any]) -> str:
+    floats = [value for value in values if isinstance(value, float)]
+    if floats:
         return ".4f" if max(floats) < 1000 else ",.0f"
     return "d" if all(isinstance(value, int | None) for value in values) else ""

@@ -14,16 +14,20 @@ def explain(verdict: Mapping[str, Any]) -> str:
 
 def _settled(verdict: Mapping[str, Any]) -> str:
     against = verdict["against"]
-    return {
-        "keep": f"Better than {against}, by more than the noise between runs.",
-        "drop": f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain.",
-        "too_costly": f"Better than {against}, but removes more tokens than the experiment allows.",
-        "no_change": f"Its runs are the same as those of {against}."
-        + (" Its data differs, but in no document that they sampled." if verdict["tokens_removed"] else ""),
-    }[verdict["verdict"]]
+    if verdict["verdict"] == "keep":
+        return f"Better than {against}, by more than the noise between runs."
+    if verdict["verdict"] == "drop":
+        return f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain."
+    if verdict["verdict"] == "too_costly":
+        return f"Better than {against}, but removes more tokens than the experiment allows."
+    no_change = f"Its runs are the same as those of {against}."
+    if verdict["tokens_removed"]:
+        return f"{no_change} Its data differs, but in no document that they sampled."
+    return no_change
 
 
 def _inconclusive(verdict: Mapping[str, Any]) -> str:
+    # That module loads SciPy, which most commands do without.
     from fineweb_ablate.verdicts.interval import MOST_SEEDS_ADVISED
 
     against, delta = verdict["against"], verdict["delta"]
