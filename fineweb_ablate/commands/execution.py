@@ -52,9 +52,8 @@ class Execution:
             self.log.computed = {key: label for key, label in self.log.computed.items() if key in used}
         return outcome._replace(json=self.log.as_json() | outcome.json)
 
-    def _execute_for_search(self, command_name: str, trial: Experiment) -> Outcome:
+    def _execute_for_search(self, command: Command, trial: Experiment) -> Outcome:
         # Only the confirmation is a result. The search's own gains are flattered by it.
-        command = COMMANDS[command_name]
         return self._execute(command, trial, makes_results=command.does_everything)
 
     def _execute(self, command: Command, experiment: Experiment, makes_results: bool) -> Outcome:

@@ -57,16 +57,21 @@ def check_inputs(graph: Graph, recipes: Sequence[str]) -> None:
 
 def check_supply(graph: Graph) -> None:
     """Refuse an experiment in which any chosen variant has too few tokens for a run."""
+    variants = graph.experiment.chosen_variants
+    shortages = dict.fromkeys(shortage for variant in variants for shortage in shortages_of(graph, variant))
+    if shortages:
+        raise UserError("\n".join([*shortages, "Nothing was trained. The data is stored, and will be reused."]))
+
+
+def shortages_of(graph: Graph, variant: str) -> list[str]:
+    """Why the recipes that the variant reads cannot serve its runs. Empty if they can."""
     experiment, store = graph.experiment, Store(graph.store)
-    problems: dict[str, None] = {}
-    for recipe in experiment.chosen_recipes:
+    shortages = []
+    for recipe in experiment.tokens_from(variant):
         funnel = read_funnel(recipe_entries(graph.variant(recipe), experiment.recipes[recipe]), store)
         supply = store.counts(graph.variant(recipe).training_supply)["one_pass"]
-        for variant in experiment.chosen_variants:
-            if recipe in experiment.tokens_from(variant):
-                problems[_shortage(experiment, variant, recipe, funnel, supply)] = None
-    if shortages := list(filter(None, problems)):
-        raise UserError("\n".join([*shortages, "Nothing was trained. The data is stored, and will be reused."]))
+        shortages.append(_shortage(experiment, variant, recipe, funnel, supply))
+    return list(filter(None, shortages))
 
 
 def check_new_runs_are_comparable(graph: Graph) -> None:

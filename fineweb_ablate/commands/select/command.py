@@ -9,8 +9,10 @@ import numpy as np
 from rich.console import RenderableType
 
 from fineweb_ablate.commands.outcome import Outcome
+from fineweb_ablate.commands.registry import COMMANDS, Command
 from fineweb_ablate.commands.select.candidates import Candidates
 from fineweb_ablate.commands.select.search import RUNGS_AT_EARLIER_SCALES, Search, Steps
+from fineweb_ablate.commands.select.supply import DATA_FOR_TRAINING
 from fineweb_ablate.config.portable import as_variant, as_yaml, changed_rules, source_settings
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import UserError
@@ -33,8 +35,8 @@ FORMAT_VERSION = 1
 FIRST_SEARCH_SEED = 1000
 FIRST_CONFIRMING_SEED = 9000
 
-# Carries out the named command on an experiment.
-Execute = Callable[[str, Experiment], Outcome]
+# Carries out a command on an experiment.
+Execute = Callable[[Command, Experiment], Outcome]
 
 
 class Submitted(Exception):
@@ -75,7 +77,7 @@ class Selection:
         names = [self.candidates.name(steps) for steps in sets]
         console.print(printable(f"Trying {len(sets) - 1} candidates on {names[0]}, with the seeds {seeds}"))
         trial = self.candidates.trial([sets[0], *self.trainable(sets[1:], scale)], scale, seeds)
-        self._carry_out("eval", trial)
+        self._carry_out(COMMANDS["eval"], trial)
 
         stored = stored_as_it_is_now(trial)
         scores = {}
@@ -85,22 +87,23 @@ class Selection:
         return np.array([[scores.get(Run(name, seed), np.nan) for seed in seeds] for name in names])
 
     def trainable(self, sets: list[Steps], scale: ScaleConfig) -> list[Steps]:
-        """The sets that keep enough tokens for a run, and do not remove more than the experiment allows."""
-        trial, settings = self.candidates.trial([(), *sets], scale, seeds=[0]), self.config.experiment
-        funnels = self._carry_out("data", trial).json["variants"]
-        most_removed = 1 if settings.max_tokens_removed is None else settings.max_tokens_removed
-        fewest_tokens = (1 - most_removed) * funnels[self.candidates.baseline]["tokens_kept"]
+        """The sets that have enough tokens for a run, and do not remove more than the experiment allows."""
+        trial = self.candidates.trial([(), *sets], scale, seeds=[0])
+        supplies = self._carry_out(DATA_FOR_TRAINING, trial).json["variants"]
+        # As in a verdict, this limit is on the tokens that a recipe keeps.
+        limit = self.config.experiment.max_tokens_removed
+        fewest_tokens = 0 if limit is None else (1 - limit) * supplies[self.candidates.baseline]["tokens_kept"]
 
-        def is_trainable(name: str) -> bool:
-            needed = 0 if settings.allow_repeats else trial.tokens_from(name)[name]
-            return funnels[name]["tokens_kept"] > needed and funnels[name]["tokens_kept"] >= fewest_tokens
+        def is_trainable(steps: Steps) -> bool:
+            supply = supplies[self.candidates.name(steps)]
+            return not supply["shortages"] and supply["tokens_kept"] >= fewest_tokens
 
-        return [steps for steps in sets if is_trainable(self.candidates.name(steps))]
+        return list(filter(is_trainable, sets))
 
     def confirm(self, chosen: Steps) -> Outcome:
         """Run the chosen set against the baseline, on fresh seeds and at the last scale."""
         seeds = range(FIRST_CONFIRMING_SEED, FIRST_CONFIRMING_SEED + self.config.select.confirm_seeds)
-        return self._carry_out("run", self.candidates.trial([(), chosen], self.scales[-1], seeds))
+        return self._carry_out(COMMANDS["run"], self.candidates.trial([(), chosen], self.scales[-1], seeds))
 
     def variant_file(self, chosen: Steps, evidence: dict[str, Any]) -> str:
         """The YAML of a variant with the chosen set's recipe."""
@@ -117,7 +120,7 @@ class Selection:
             variant["rules"] = variant.get("rules", {}) | rules
         return as_yaml({key: value for key, value in variant.items() if value} | {"evidence": evidence})
 
-    def _carry_out(self, command: str, trial: Experiment) -> Outcome:
+    def _carry_out(self, command: Command, trial: Experiment) -> Outcome:
         outcome = self._execute(command, trial)
         if "submitted" in outcome.json:
             raise Submitted(outcome)
