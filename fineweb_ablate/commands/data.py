@@ -3,9 +3,10 @@
 from dataclasses import asdict
 
 from fineweb_ablate.commands.outcome import Outcome
-from fineweb_ablate.report import tables, terminal
+from fineweb_ablate.report import tables, terminal, words
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.funnel import read_funnel
+from fineweb_ablate.results.tokenizer import tokenizer_of_scale
 from fineweb_ablate.workflow.order import Workflow
 
 
@@ -21,8 +22,9 @@ def data(workflow: Workflow) -> Outcome:
     experiment, stored = workflow.graph.experiment, workflow.stored()
     recipes = {name: stored.catalog.recipes[name] for name in experiment.chosen_recipes}
     funnels = {name: read_funnel(recipe, stored.store) for name, recipe in recipes.items()}
+    tokenizer = tokenizer_of_scale(experiment.config.scale)
     return Outcome(
-        json={"variants": {name: asdict(funnel) for name, funnel in funnels.items()}},
-        display=[terminal.render(tables.funnel(funnels))],
+        json={"variants": {name: asdict(funnel) for name, funnel in funnels.items()}, "tokenizer": tokenizer},
+        display=[terminal.render(tables.funnel(funnels)), words.on_tokenizer(tokenizer)],
         notes=notes.on_data(experiment, funnels) + notes.on_decontamination(experiment, recipes, stored.store),
     )

@@ -4,7 +4,10 @@ import re
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from fineweb_ablate.report import words
+
 TEMPLATES = Environment(loader=PackageLoader("fineweb_ablate", "."), autoescape=True, undefined=StrictUndefined)
+TEMPLATES.globals["words"] = words
 
 
 def file_stem(*parts: str | None) -> str:

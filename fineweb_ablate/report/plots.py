@@ -15,7 +15,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter, MaxNLocator, PercentFormatter
 
-from fineweb_ablate.experiment.definition import short_key
+from fineweb_ablate.experiment.definition import SweptVariant, short_key
 from fineweb_ablate.results.findings import Findings, RunResult
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
@@ -83,11 +83,13 @@ def curve_figures(findings: Findings) -> dict[str, str]:
 def sweep_figures(findings: Findings) -> dict[str, str]:
     """A figure for each swept key whose values are numbers."""
     title = _title_of(findings.metric)
+    weight_keys = {key for swept in findings.sweep.values() for key in swept.shares}
+    figures = {}
     with _style():
-        return {
-            f"{title} against {short_key(key)}": _sweep_plot(lines, short_key(key), title)
-            for key, lines in sweep_lines(findings).items()
-        }
+        for key, lines in sweep_lines(findings).items():
+            axis = f"share of {short_key(key)}" if key in weight_keys else short_key(key)
+            figures[f"{title} against {axis}"] = _sweep_plot(lines, axis, title)
+    return figures
 
 
 def sweep_lines(findings: Findings) -> dict[str, dict[str, SweepLine]]:
@@ -95,12 +97,21 @@ def sweep_lines(findings: Findings) -> dict[str, dict[str, SweepLine]]:
     lines: dict[str, dict[str, SweepLine]] = {}
     for name, swept in findings.sweep.items():
         scores = [run.score(findings.metric) for run in findings.runs_of(name)]
-        for key, value in swept.values.items():
+        for key, value in swept.trained_values.items():
             if scores and re.fullmatch(NUMBER, value):
-                fixed = [f"{short_key(fixed)}={swept.values[fixed]}" for fixed in swept.values if fixed != key]
-                line = lines.setdefault(key, {}).setdefault(" ".join([swept.origin, *fixed]), {})
+                line = lines.setdefault(key, {}).setdefault(_line_name(swept, along=key), {})
                 line[float(value)] = scores
     return lines
+
+
+def _line_name(swept: SweptVariant, along: str) -> str:
+    """What stays the same along a line. That is another ingredient's weight, and not its share."""
+    fixed = [
+        f"{short_key(key)} weight {value}" if key in swept.shares else f"{short_key(key)}={value}"
+        for key, value in swept.values.items()
+        if key != along
+    ]
+    return " ".join([swept.origin, *fixed])
 
 
 def _title_of(metric: str) -> str:
@@ -118,7 +129,7 @@ def _smoothed_loss(run: RunResult) -> Curve:
     return {(steps[-1] + 1) * tokens_per_step: np.take(run.losses, steps).mean() for steps in spans}
 
 
-def _sweep_plot(lines: Mapping[str, SweepLine], swept_key: str, title: str) -> str:
+def _sweep_plot(lines: Mapping[str, SweepLine], axis: str, title: str) -> str:
     axes = _new_axes(height=2.9, legend_entries=len(lines))
     legend = {}
     for number, (name, scores) in enumerate(lines.items()):
@@ -126,7 +137,7 @@ def _sweep_plot(lines: Mapping[str, SweepLine], swept_key: str, title: str) -> s
         (legend[name],) = axes.plot(values, [np.mean(scores[value]) for value in values], "o-", color=colour)
         for value in values:
             axes.plot([value] * len(scores[value]), scores[value], ".", color=colour, alpha=0.4)
-    axes.set(title=title, xlabel=_label(swept_key))
+    axes.set(title=title, xlabel=_label(axis))
     return _as_data_uri(axes, legend)
 
 
@@ -156,7 +167,7 @@ def _cost_plot(verdicts: Verdicts, all_variants: Sequence[str], title: str) -> s
     axes.axhline(0, color=NEUTRAL, linewidth=0.8, linestyle="--")
     axes.update_datalim([(0, 0)])
     axes.autoscale_view()
-    axes.set(xlabel="tokens removed", ylabel=title)
+    axes.set(xlabel="tokens removed, of those that its reference keeps", ylabel=title)
     axes.xaxis.set(major_formatter=PercentFormatter(1), major_locator=MaxNLocator(5, steps=[1, 2, 5, 10]))
     return _as_data_uri(axes, legend)
 

@@ -114,7 +114,7 @@ def scores(findings: Findings) -> Table:
 
 
 def sweep(findings: Findings) -> Table:
-    """A row for each variant that a sweep made, with its value of each swept key."""
+    """A row for each variant that a sweep made, with its value of each swept key, or a weight's share."""
     keys = dict.fromkeys(key for swept in findings.sweep.values() for key in swept.values)
     means = findings.mean_scores()
     columns = [
@@ -126,7 +126,7 @@ def sweep(findings: Findings) -> Table:
     rows = [
         [
             swept.origin,
-            *(swept.values.get(key) for key in keys),
+            *(swept.trained_values.get(key) for key in keys),
             means.get(name, {}).get(findings.metric),
             findings.funnels[name].tokens_kept if name in findings.funnels else None,
             findings.verdicts.get(name, {}).get("verdict"),

@@ -8,8 +8,8 @@ from rich import box
 from rich.console import Console, RenderableType
 from rich.text import Text
 
+from fineweb_ablate.report import words
 from fineweb_ablate.report.tables import Column, Table
-from fineweb_ablate.report.words import explain
 from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
@@ -49,15 +49,21 @@ def model_scores(scores: Mapping[str, Any]) -> list[RenderableType]:
 
 def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableType]:
     """The part of a report that the terminal shows. It ends with the verdicts."""
-    parts = [render(tables[name]) for name in ("scores", "sweep", "paper", "missing") if name in tables]
+    parts = []
+    for name in ("scores", "sweep", "paper", "missing"):
+        if name in tables:
+            parts.append(render(tables[name]))
+            if name == "sweep":
+                parts.append(words.on_sweep(findings))
     if any(overlap.documents for overlap in findings.overlap.values()):
-        parts += ["Documents that share 13 words with a scored item, and the items:", render(tables["overlap"])]
+        title = "Documents that share 13 words with a scored item, and the items:"
+        parts += [title, render(tables["overlap"]), words.ON_OVERLAP_SHARES]
     if findings.verdicts:
-        parts += [
-            f"Verdicts by {METRICS[findings.metric].title}, with 95% intervals. A positive gain is better.",
-            render(tables["verdicts"]),
-            *(f"{name}: {explain(verdict)}" for name, verdict in findings.verdicts.items()),
-        ]
+        parts.append(f"Verdicts by {METRICS[findings.metric].title}, with 95% intervals. A positive gain is better.")
+        parts.append(render(tables["verdicts"]))
+        if any(verdict["tokens_removed"] is not None for verdict in findings.verdicts.values()):
+            parts.append(f"{words.ON_TOKENS_REMOVED} {words.on_tokenizer(findings.tokenizer)}")
+        parts += [f"{name}: {words.explain(verdict)}" for name, verdict in findings.verdicts.items()]
     return parts
 
 

@@ -1,7 +1,25 @@
-"""A verdict in plain words."""
+"""A verdict in plain words, and the sentences that say what a table's figures are."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from fineweb_ablate.results.findings import Findings
+
+ON_TOKENS_REMOVED = '"tokens removed" is a share of the tokens that the variant under "against" keeps.'
+ON_OVERLAP_SHARES = "Tokens are a share of those that the variant keeps, and items of each task's scored ones."
+
+
+def on_tokenizer(tokenizer: str | None) -> str:
+    if not tokenizer:
+        return "Tokens are counted with the runs' tokenizer."
+    return f"Tokens are counted with the tokenizer {tokenizer}."
+
+
+def on_sweep(findings: Findings) -> str:
+    sentences = [on_tokenizer(findings.tokenizer)]
+    if any(swept.shares for swept in findings.sweep.values()):
+        sentences.append("A swept weight is shown as the share of its mixture's tokens that it comes to.")
+    return " ".join(sentences)
 
 
 def explain(verdict: Mapping[str, Any]) -> str:

@@ -65,6 +65,8 @@ class Findings:
     axis: str = "tokens"
     # None for another trainer's scores.
     training: Training | None = None
+    # What the funnels' tokens are counted with, if that is known.
+    tokenizer: str | None = None
     funnels: Mapping[str, Funnel] = field(default_factory=dict)
     removed: Sequence[Removed] = ()
     overlap: Mapping[str, Overlap] = field(default_factory=dict)

@@ -17,6 +17,7 @@ from fineweb_ablate.results.item_error import item_errors
 from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
 from fineweb_ablate.results.removed import sample_removed
 from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.results.tokenizer import tokenizer_of_catalog
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
 
@@ -46,6 +47,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         missing=missing,
         verdicts={name: verdict for name, verdict in verdicts.items() if name in chosen},
         training=catalog.training,
+        tokenizer=tokenizer_of_catalog(catalog),
         funnels=funnels,
         removed=[document for name in chosen if name in funnels for document in sample_removed(name, catalog, store)],
         overlap=_overlaps(catalog, funnels, store),
