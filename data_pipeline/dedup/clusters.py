@@ -1,15 +1,22 @@
 """Joins matched documents into transitive clusters, with a union-find whose arrays are files."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import pairwise
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
+from typing import IO, NamedTuple
 
 import numpy as np
 
 from data_pipeline.dedup.matches import all_matches, ranks
 from data_pipeline.tables import count_rows, write_columns
+
+
+class Place(NamedTuple):
+    """Where a document is."""
+
+    shard: int
+    row: int
 
 
 def write_clusters(documents: Sequence[Path], matches: Sequence[Path], outs: Sequence[Path]) -> int:
@@ -34,6 +41,30 @@ def write_clusters(documents: Sequence[Path], matches: Sequence[Path], outs: Seq
             write_columns(out, duplicate=is_duplicate, cluster_size=np.asarray(forest.size[roots]))
             duplicates += int(is_duplicate.sum())
     return duplicates
+
+
+def kept_copy_of(document: Place, matches: Sequence[Path], is_duplicate: Callable[[Place], bool]) -> Place | None:
+    """The one member of the document's cluster that is no duplicate, or None if that is the document itself.
+
+    It need not match the document directly, so the search spreads through the cluster, reading all matches each time.
+    """
+    if not is_duplicate(document):
+        return None
+    # A place is packed into one number, with the shard in the upper half.
+    reached = frontier = np.array([document.shard << 32 | document.row])
+    while len(frontier):
+        neighbours = []
+        for batch in all_matches(matches):
+            repeats = batch["shard"].astype(np.int64) << 32 | batch["row"]
+            firsts = batch["first_shard"].astype(np.int64) << 32 | batch["first_row"]
+            neighbours += [firsts[np.isin(repeats, frontier)], repeats[np.isin(firsts, frontier)]]
+        frontier = np.setdiff1d(np.concatenate(neighbours), reached)
+        reached = np.union1d(reached, frontier)
+        for number in frontier.tolist():
+            member = Place(*divmod(number, 2**32))
+            if not is_duplicate(member):
+                return member
+    raise ValueError("the matches are not those that the clusters were made from")
 
 
 class _Forest:

@@ -4,6 +4,7 @@ command.py      chooses the recipes, and answers
 inspection.py   computes what is missing, and gathers one recipe's figures as JSON
 tally.py        counts what each rule removes; histogram.py bins a signal
 examples.py     picks documents to read; diff.py shows what an edit did to one
+copies.py       finds the copy that a deduplication kept
 trace.py        follows one document through the rules
 tables.py       the tables that terminal.py and page.py both show
 """

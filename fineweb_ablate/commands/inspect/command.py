@@ -6,6 +6,7 @@ from itertools import islice
 from rich.console import RenderableType
 
 from fineweb_ablate.commands.inspect import terminal
+from fineweb_ablate.commands.inspect.copies import match_tasks
 from fineweb_ablate.commands.inspect.inspection import inspect_recipe, shards_to_read
 from fineweb_ablate.commands.inspect.page import write_page
 from fineweb_ablate.commands.inspect.trace import trace
@@ -15,6 +16,7 @@ from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.recipe import Dedup, DomainFilter, Recipe
 from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.results import notes
+from fineweb_ablate.results.tokenizer import tokenizer_of_scale
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.workflow.order import Workflow
 
@@ -26,7 +28,8 @@ def inspect(workflow: Workflow) -> Outcome:
     experiment, store = workflow.graph.experiment, Store(workflow.graph.store)
     names = _recipes_to_inspect(experiment)
     variants = [workflow.graph.variant(name) for name in names]
-    workflow.make_data([task for variant in variants for task in variant.check_tasks], names)
+    targets = [task for variant in variants for task in [*variant.check_tasks, *match_tasks(variant.shards)]]
+    workflow.make_data(targets, names)
     if experiment.config.document:
         return _follow_document(experiment.config.document, variants, store)
 
@@ -39,6 +42,7 @@ def inspect(workflow: Workflow) -> Outcome:
         caveats = _caveats(variant.name, recipe, files_read=len(shards), files=len(variant.shards))
         all_notes = list(dict.fromkeys([*all_notes, *caveats]))
         inspection = inspect_recipe(variant, shards, store, workflow.ensure)
+        inspection["tokenizer"] = tokenizer_of_scale(experiment.config.scale)
         page = write_page(experiment, variant.name, inspection, all_notes)
         inspections[variant.name] = inspection | {"page": str(page)}
         display += [*terminal.overview(variant.name, inspection, recipe.focus), f"Page: {page}"]

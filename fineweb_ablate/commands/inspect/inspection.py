@@ -3,6 +3,7 @@
 documents, documents_kept   Counts, of the shards that are read
 rules                       For each rule, `Tally.rule`. An edit also has `edit`, any other `histogram` and `examples`
 domains                     Those that lose most to the whole recipe
+tokenizer                   What the tokens are counted with, which the command adds
 """
 
 from collections.abc import Callable, Sequence
@@ -10,6 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from fineweb_ablate.commands.inspect.copies import KeptCopies
 from fineweb_ablate.commands.inspect.examples import Examples
 from fineweb_ablate.commands.inspect.tally import Tally
 from fineweb_ablate.experiment.calls import bind
@@ -53,30 +55,36 @@ def inspect_recipe(
     variant: VariantGraph, shards: Sequence[Shard], store: Store, ensure: Callable[[list[Task]], None]
 ) -> dict[str, Any]:
     """The inspection of these shards of the variant. `ensure` computes the tasks that are not stored."""
-    rules, tallies = {}, []
+    tallies, changes = [], []
     for position in range(len(shards[0].segments)):
         segments = [shard.segments[position] for shard in shards]
         further = _further_tasks(variant, shards, position)
         documents = [segment.documents for segment in segments]
         texts = [check.texts for segment in segments for check in segment.checks]
         ensure([*documents, *texts, *further.as_list()])
+        tallies.append(Tally(store, segments, token_tables=further.tokens, domain_tables=further.domains))
+        changes.append(further.changes)
 
-        tally = Tally(store=store, segments=segments, token_tables=further.tokens, domain_tables=further.domains)
-        examples = Examples(tally)
+    rules = {}
+    for position, tally in enumerate(tallies):
+        examples = Examples(
+            tally,
+            is_removed_later=_is_removed_later(tallies[position:]),
+            kept_copies=KeptCopies(variant.shards, position, store),
+        )
         for index, check in enumerate(tally.checks):
             rule = tally.rule(index)
             if check.is_edit:
-                rule["edit"] = examples.of_edit(index, further.changes[index])
+                rule["edit"] = examples.of_edit(index, changes[position][index])
             else:
                 rule["histogram"], bins = tally.histogram(index)
                 rule["examples"] = examples.beside_thresholds(index, bins)
             rules[check.name] = rule
-        tallies.append(tally)
     return {
         "documents": tallies[0].documents,
         "documents_kept": int((tallies[-1].rules_failed == 0).sum()),
         "rules": rules,
-        "domains": tallies[0].domains_losing(_is_removed_by_any(tallies)),
+        "domains": tallies[0].domains_losing((tallies[0].rules_failed > 0) | _is_removed_later(tallies)),
     }
 
 
@@ -105,9 +113,12 @@ def _further_tasks(variant: VariantGraph, shards: Sequence[Shard], position: int
     return _FurtherTasks(tokens=tokens, domains=domains, changes=changes)
 
 
-def _is_removed_by_any(tallies: Sequence[Tally]) -> np.ndarray:
-    """For each document of the first segment, whether any segment removes it. Each has the last one's survivors."""
-    is_removed = tallies[0].rules_failed > 0
+def _is_removed_later(tallies: Sequence[Tally]) -> np.ndarray:
+    """For each document of the first of these segments, whether it gets through that one and not through the rest."""
+    is_removed = np.zeros(tallies[0].documents, bool)
+    surviving_rows = np.flatnonzero(tallies[0].rules_failed == 0)
     for tally in tallies[1:]:
-        is_removed[~is_removed] = tally.rules_failed > 0
+        fails = tally.rules_failed > 0
+        is_removed[surviving_rows[fails]] = True
+        surviving_rows = surviving_rows[~fails]
     return is_removed

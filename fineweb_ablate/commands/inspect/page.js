@@ -21,7 +21,8 @@ let rule;
 let cuts;
 let draggedCut;
 
-const countOfDocuments = (count) => `${count.toLocaleString("en")} document${count === 1 ? "" : "s"}`;
+const withCommas = (count) => count.toLocaleString("en");
+const countOfDocuments = (count) => `${withCommas(count)} document${count === 1 ? "" : "s"}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
 // A slider's value is the index of a point.
 const pointIndexOf = (cut) => Number(cut.slider.value);
@@ -120,8 +121,8 @@ function describeRemoved(documentsByBin, tokensByBin) {
   const tokens = sumRemoved(tokensByBin);
   const about = rule.histogram.drop_share < 1 ? "about " : "";
   return (
-    `${about}${countOfDocuments(documents)} (${percent(documents, rule.documents_in)}) and ` +
-    `${percent(tokens, rule.tokens_in)} of the tokens`
+    `${about}${countOfDocuments(documents)} (${percent(documents, rule.documents_in)} of ${withCommas(rule.documents_in)}) and ` +
+    `${percent(tokens, rule.tokens_in)} of the ${withCommas(rule.tokens_in)} tokens`
   );
 }
 
@@ -134,14 +135,22 @@ function listExamples() {
   const distance = ({ value }) => Math.min(...cuts.map((cut) => Math.abs(value - thresholdOf(cut))));
   const nearestFirst = [...rule.examples].sort((left, right) => distance(left) - distance(right));
   showExamples("removed", nearestFirst.filter((example) => !isValueKept(example.value)));
-  showExamples("kept", nearestFirst.filter((example) => isValueKept(example.value)));
+  showExamples("kept", nearestFirst.filter((example) => isValueKept(example.value) && example.passes_others));
+}
+
+function exampleFigure({ id, url, value, text, passes_others: passesOthers, kept_copy: keptCopy }) {
+  const remark = passesOthers ? "" : " (another rule drops it too)";
+  const caption = element("figcaption", {}, `${Number(value.toPrecision(4))}: ${url ?? id}${remark}`);
+  const figure = element("figure", {}, caption, element("blockquote", {}, text));
+  if (keptCopy) {
+    const where = `${keptCopy.id} (${keptCopy.url ?? "no URL"}, in ${keptCopy.file})`;
+    figure.append(element("p", { className: "quiet" }, `The copy that is kept: ${where}`));
+  }
+  return figure;
 }
 
 function showExamples(listId, examples) {
-  const figures = examples.slice(0, EXAMPLES_SHOWN).map(({ id, url, value, text }) => {
-    const caption = element("figcaption", {}, `${Number(value.toPrecision(4))}: ${url ?? id}`);
-    return element("figure", {}, caption, element("blockquote", {}, text));
-  });
+  const figures = examples.slice(0, EXAMPLES_SHOWN).map(exampleFigure);
   byId(listId).replaceChildren(...(figures.length ? figures : ["None among the examples."]));
 }
 

@@ -1,6 +1,7 @@
-"""The tables of an inspection that both the terminal and the page show."""
+"""The tables and sentences of an inspection that both the terminal and the page show."""
 
 from collections.abc import Mapping, Sequence
+from itertools import groupby
 from typing import Any
 
 from fineweb_ablate.report.tables import Column, Table
@@ -25,6 +26,42 @@ def rules_table(rules: Mapping[str, Rule]) -> Table:
         Column("shares most with"),
     ]
     return Table(columns, [_rule_row(name, rule) for name, rule in rules.items()])
+
+
+def describe_shares(rules: Mapping[str, Rule], tokenizer: str) -> str:
+    """What the shares in `rules_table` are of. An edit or a pool changes that for the rules after it."""
+    wholes = []
+    for (documents, tokens), alike in groupby(
+        rules, lambda name: (rules[name]["documents_in"], rules[name]["tokens_in"])
+    ):
+        names = list(alike)
+        span = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
+        wholes.append(f"{documents:,} documents with {tokens:,} tokens for {span}")
+    return (
+        f"Shares are of all that a rule reads, which includes what other filters drop: {'; '.join(wholes)}. "
+        f"The tokenizer is {tokenizer}. The last column is a share of the documents that the rule removes. "
+        "In a report, a variant's tokens removed are a share of those that its reference keeps."
+    )
+
+
+def describe_edit(edit: Mapping[str, Any]) -> str:
+    """The rest of a sentence that starts with the edit's name."""
+    share = edit["characters_after"] / max(1, edit["characters_before"])
+    return f"leaves {share:.1%} of the {edit['characters_before']:,} characters that it reads."
+
+
+def describe_copy(kept_copy: Mapping[str, Any]) -> str:
+    return f"{kept_copy['id']} ({kept_copy['url'] or 'no URL'}, in {kept_copy['file']})"
+
+
+def lines_of_change(example: Mapping[str, Any]) -> list[str]:
+    """What an edit did to one of its examples."""
+    lines = list(example["lines"])
+    if example["has_more"]:
+        lines.append("(Further changes are not shown.)")
+    if "kept_copy" in example:
+        lines.append(f"The first removed line is kept in {describe_copy(example['kept_copy'])}.")
+    return lines
 
 
 def _rule_row(name: str, rule: Rule) -> list[Any]:

@@ -9,7 +9,16 @@ from rich.console import RenderableType
 
 from data_pipeline.select import Bounds
 from fineweb_ablate.commands.inspect.histogram import value_in_each_bin
-from fineweb_ablate.commands.inspect.tables import Rule, describe_bounds, domains_table, rules_table
+from fineweb_ablate.commands.inspect.tables import (
+    Rule,
+    describe_bounds,
+    describe_copy,
+    describe_edit,
+    describe_shares,
+    domains_table,
+    lines_of_change,
+    rules_table,
+)
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 
@@ -27,9 +36,10 @@ def overview(name: str, inspection: Mapping[str, Any], focus: Sequence[str]) -> 
     else:
         shown = {rule_name: rule for rule_name, rule in rules.items() if rule["documents"] or "edit" in rule}
 
-    yield f"{name} keeps {inspection['documents_kept']:,} of {inspection['documents']:,} documents."
+    yield f"{name} keeps {inspection['documents_kept']:,} of {inspection['documents']:,} documents that have text."
     if shown:
         yield render(rules_table(shown))
+        yield describe_shares(shown, inspection["tokenizer"])
     idle = [rule_name for rule_name in rules if rule_name not in shown]
     if idle and not focus:
         yield f"These remove nothing: {', '.join(idle)}."
@@ -49,9 +59,9 @@ def overview(name: str, inspection: Mapping[str, Any], focus: Sequence[str]) -> 
 
 
 def _edit(name: str, edit: Mapping[str, Any]) -> Iterator[str]:
-    yield f"{name} leaves {edit['characters_after'] / max(1, edit['characters_before']):.1%} of the characters."
+    yield f"{name} {describe_edit(edit)}"
     for example in edit["examples"][:EXAMPLES_SHOWN]:
-        lines = [line[:CHARACTERS_SHOWN] for line in example["lines"]]
+        lines = [line[:CHARACTERS_SHOWN] for line in lines_of_change(example)]
         yield "\n  ".join([example["url"] or example["id"], *lines])
 
 
@@ -84,10 +94,23 @@ def _beside_the_threshold(rule: Rule) -> Iterator[str]:
         return min((abs(example["value"] - threshold) for threshold in rule["bounds"].values()), default=0)
 
     bounds = _bounds_of(rule)
-    for title, is_inside in (("Removed", False), ("Kept", True)):
-        examples = [example for example in rule["examples"] if bounds.allow(np.array(example["value"])) == is_inside]
-        for example in sorted(examples, key=distance)[:EXAMPLES_SHOWN]:
-            yield f"{title}, at {example['value']:.4g}: {example['url'] or example['id']}\n{_start_of(example['text'])}"
+    removed, kept = [], []
+    for example in sorted(rule["examples"], key=distance):
+        if not bounds.allow(np.array(example["value"])):
+            removed.append(example)
+        elif example["passes_others"]:
+            kept.append(example)
+    for example in removed[:EXAMPLES_SHOWN]:
+        yield _example("Removed" if example["passes_others"] else "Removed by another rule too", example)
+    for example in kept[:EXAMPLES_SHOWN]:
+        yield _example("Kept", example)
+
+
+def _example(title: str, example: Mapping[str, Any]) -> str:
+    lines = [f"{title}, at {example['value']:.4g}: {example['url'] or example['id']}", _start_of(example["text"])]
+    if "kept_copy" in example:
+        lines.append(f"  The copy that is kept: {describe_copy(example['kept_copy'])}")
+    return "\n".join(lines)
 
 
 def _start_of(text: str) -> str:
@@ -106,3 +129,7 @@ def journey(name: str, document: Mapping[str, Any]) -> Iterator[RenderableType]:
             rows.append([step["rule"], step["signal"], step["value"], keeps])
     if rows:
         yield render(Table([Column("fails"), Column("signal"), Column("value", ".4g"), Column("keeps")], rows))
+    for step in document["steps"]:
+        if "kept_copy" in step:
+            what = "the copy" if "cluster_size" in step else "its first line in"
+            yield f"{step['rule']} keeps {what} {describe_copy(step['kept_copy'])}."

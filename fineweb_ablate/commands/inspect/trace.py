@@ -10,11 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from data_pipeline.dedup.clusters import Place
 from data_pipeline.select import KEPT, failing
 from data_pipeline.tables import read_column, read_rows
+from fineweb_ablate.commands.inspect.copies import KeptCopies
 from fineweb_ablate.commands.inspect.histogram import thresholds_of
 from fineweb_ablate.graph.shard import Check, Shard
 from fineweb_ablate.results.removed import excerpt
+from fineweb_ablate.stages.dedup import CLUSTER
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
@@ -25,12 +28,12 @@ def trace(id_or_url: str, shards: Sequence[Shard], store: Store) -> Iterator[dic
     # A WARC record's id stands in angle brackets.
     ids = pa.array([id_or_url, f"<{id_or_url}>"])
     urls = pa.array(_spellings_of(id_or_url))
-    for shard in shards:
+    for number, shard in enumerate(shards):
         extracted = store.file(shard.extract, ROWS)
         table = pq.read_table(extracted, columns=["id", "url"])
         is_match = pc.or_(pc.is_in(table["id"], ids), pc.is_in(table["url"], urls))
         for row in np.flatnonzero(is_match.to_numpy()).tolist():
-            dropped_by, steps = _follow(shard, row, store)
+            dropped_by, steps = _follow(Place(shard=number, row=row), shards, store)
             yield {
                 "id": table["id"][row].as_py(),
                 "url": table["url"][row].as_py(),
@@ -47,12 +50,17 @@ def _spellings_of(url: str) -> list[str]:
     return ["".join(parts) for parts in product(["", "http://", "https://"], ["", "www."], [bare], ["", "/"])]
 
 
-def _follow(shard: Shard, row: int, store: Store) -> tuple[str | None, list[dict[str, Any]]]:
-    """The rule that drops the shard's document in that row, and each step up to the next pool."""
+def _follow(place: Place, shards: Sequence[Shard], store: Store) -> tuple[str | None, list[dict[str, Any]]]:
+    """The rule that drops the extracted document in that place, and each step up to the next pool."""
+    row = place.row
     steps = []
-    for segment in shard.segments:
-        for check in segment.checks:
+    for position, segment in enumerate(shards[place.shard].segments):
+        kept_copies = KeptCopies(shards, position, store)
+        for index, check in enumerate(segment.checks):
             step = _step(check, segment.documents, row, store)
+            kept_copy = None if step["passes"] else kept_copies.find(index, Place(shard=place.shard, row=row))
+            if kept_copy:
+                step["kept_copy"] = kept_copy
             steps.append(step)
             # An emptied document has no later signals.
             if check.is_edit and not step["passes"]:
@@ -75,6 +83,6 @@ def _step(check: Check, documents: Task, row: int, store: Store) -> dict[str, An
         "passes": not failing(values, check.column, check.bounds, store.file(documents, ROWS))[row],
         "bounds": thresholds_of(check.bounds),
     }
-    if check.column == "duplicate":
+    if check.table.stage == CLUSTER:
         step["cluster_size"] = int(read_column(table, "cluster_size")[row])
     return step
