@@ -52,7 +52,12 @@ def discover(experiment: Experiment, documents: Documents) -> Outcome:
         f"found_{statistic.signal}": _rule(statistic, arguments[SIGNALS[statistic.signal]]) for statistic in proposed
     }
     rows = [_row(statistic, is_proposed=statistic in proposed) for statistic in statistics]
-    summary = {"documents": {"good": len(good), "bad": len(bad)}, "statistics": rows, "rules": rules, "out": None}
+    summary: dict[str, Any] = {
+        "documents": {"good": len(good), "bad": len(bad)},
+        "statistics": rows,
+        "rules": rules,
+        "out": None,
+    }
 
     notes = list(experiment.notes)
     if rules:

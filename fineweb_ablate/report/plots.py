@@ -160,7 +160,8 @@ def _cost_plot(verdicts: Verdicts, all_variants: Sequence[str], title: str) -> s
     axes = _new_axes(height=2.6, legend_entries=len(verdicts))
     legend = {}
     for name, verdict in verdicts.items():
-        style = _variant_style(all_variants.index(name)) | {"linestyle": ""}
+        style = _variant_style(all_variants.index(name))
+        style["linestyle"] = ""
         if verdict["low"] is not None:
             axes.vlines(verdict["tokens_removed"], verdict["low"], verdict["high"], style["color"], alpha=0.5)
         (legend[name],) = axes.plot(verdict["tokens_removed"], verdict["delta"], **style)
