@@ -1,4 +1,7 @@
-"""The same work in datatrove, with forked workers, one task each, and no compression."""
+"""The same work in datatrove, with forked workers, one task each, and no compression.
+
+data_speed.py starts it with a request in JSON, and reads from its output how many documents were kept.
+"""
 
 import json
 import sys
@@ -17,8 +20,11 @@ from tldextract import TLDExtract
 
 
 def run(steps: list, folder: Path, tasks: int = 0) -> None:
-    tasks = tasks or JOB["workers"]
-    LocalPipelineExecutor(steps, tasks, min(tasks, JOB["workers"]), str(folder / "logs"), start_method="fork").run()
+    tasks = tasks or REQUEST["workers"]
+    workers = min(tasks, REQUEST["workers"])
+    LocalPipelineExecutor(
+        steps, tasks=tasks, workers=workers, logging_dir=str(folder / "logs"), start_method="fork"
+    ).run()
 
 
 def writer(folder: Path) -> JsonlWriter:
@@ -39,33 +45,36 @@ def rule_sets(short_lines: float = 0.67) -> list:
 
 
 def english_pages() -> list:
-    urls, language = filters.URLFilter(), filters.LanguageFilter(languages="en")
+    urls = filters.URLFilter()
+    language = filters.LanguageFilter(languages="en")
     # The same language model and suffix list as ours, with no download.
     urls.tldextractor = TLDExtract(suffix_list_urls=(), cache_dir=None)
-    language.model.MODEL_URL = JOB["language_model"]
-    return [WarcReader(JOB["input"]), urls, Trafilatura(timeout=20, deduplicate=False), language]
+    language.model.MODEL_URL = REQUEST["language_model"]
+    return [WarcReader(REQUEST["input"]), urls, Trafilatura(timeout=20, deduplicate=False), language]
 
 
-def deduplicate(source: JsonlReader, then: list, folder: Path) -> None:
+def deduplicate(source: JsonlReader, later_steps: list, folder: Path) -> None:
     config = minhash.MinhashConfig()
     signatures, buckets, removed = (str(folder / name) for name in ("signatures", "buckets", "removed"))
     run([source, minhash.MinhashDedupSignature(signatures, config)], folder / "1")
-    run([minhash.MinhashDedupBuckets(signatures, buckets, config=config)], folder / "2", config.num_buckets)
-    run([minhash.MinhashDedupCluster(buckets, removed, config)], folder / "3", 1)
-    run([source, minhash.MinhashDedupFilter(removed), *then], folder / "4")
+    run([minhash.MinhashDedupBuckets(signatures, buckets, config=config)], folder / "2", tasks=config.num_buckets)
+    run([minhash.MinhashDedupCluster(buckets, removed, config)], folder / "3", tasks=1)
+    run([source, minhash.MinhashDedupFilter(removed), *later_steps], folder / "4")
 
 
 def to_tokens(steps: list, folder: Path) -> int:
+    """Run the steps and the rest of FineWeb's recipe, and return how many documents are tokenised."""
     run([*steps, writer(folder)], folder)
     tokens = DocumentTokenizer(
-        str(folder / "tokens"), JOB["tokenizer"], eos_token="<|endoftext|>", shuffle_documents=False
+        str(folder / "tokens"), REQUEST["tokenizer"], eos_token="<|endoftext|>", shuffle_documents=False
     )
     deduplicate(reader(folder), [PIIFormatter(), tokens], folder)
     # The index holds eight bytes for each document.
     return sum(index.stat().st_size // 8 for index in (folder / "tokens").glob("*.index"))
 
 
-def documents_kept(work: str, out: Path) -> int:
+def carry_out(work: str, out: Path) -> int:
+    """Do the work, and return how many documents it keeps. "prepare" only loads what the others need."""
     if work == "prepare":
         _, urls, _, language = english_pages()
         urls.download_data()
@@ -74,17 +83,17 @@ def documents_kept(work: str, out: Path) -> int:
         return to_tokens([*english_pages(), *rule_sets()], out)
     if work == "sweep":
         run([*english_pages(), writer(out)], out)
-        return sum(to_tokens([reader(out), *rule_sets(limit)], out / str(limit)) for limit in JOB["thresholds"])
+        return sum(to_tokens([reader(out), *rule_sets(limit)], out / str(limit)) for limit in REQUEST["thresholds"])
     if work == "rules":
-        run([JsonlReader(JOB["input"]), *rule_sets(), writer(out)], out)
+        run([JsonlReader(REQUEST["input"]), *rule_sets(), writer(out)], out)
     else:
-        deduplicate(JsonlReader(JOB["input"]), [writer(out)], out)
+        deduplicate(JsonlReader(REQUEST["input"]), [writer(out)], out)
     return sum(path.read_bytes().count(b"\n") for path in (out / "documents").iterdir())
 
 
 if __name__ == "__main__":
-    JOB = json.loads(sys.argv[1])
+    REQUEST = json.loads(sys.argv[1])
     # Like ours, its spaCy loads without torch. Loaded before the forks, it loads once for all stages.
     sys.modules["torch"] = None
     load_word_tokenizer("eng").word_tokenize("Ready.")
-    print(json.dumps({"documents": documents_kept(JOB["work"], Path(JOB["out"]))}))
+    print(json.dumps({"documents": carry_out(REQUEST["work"], Path(REQUEST["out"]))}))

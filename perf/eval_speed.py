@@ -23,10 +23,12 @@ OUR_BATCH_SIZE = 16
 
 def timed(model: HFLM, items: dict) -> tuple[float, torch.Tensor]:
     """Seconds through lm-eval's `evaluate`, tokenising included, and every answer's log-probability."""
+    # A warm-up.
     list(score_items(model, {"piqa": items["piqa"][:2]}))
     started = time.perf_counter()
     results = list(score_items(model, items))
-    return time.perf_counter() - started, torch.tensor([score for row in results for score in row["log_probabilities"]])
+    seconds = time.perf_counter() - started
+    return seconds, torch.tensor([score for row in results for score in row["log_probabilities"]])
 
 
 def main() -> None:
@@ -45,15 +47,15 @@ def main() -> None:
         )
         items[task] = sample_items(task, rows, options.items, pool_subjects=True)
     settings = {"device": "cuda" if torch.cuda.is_available() else "cpu", "dtype": "float32"}
-    ours, scores = timed(SharedPrefixLM(options.model, batch_size=OUR_BATCH_SIZE, **settings), items)
+    our_seconds, our_scores = timed(SharedPrefixLM(options.model, batch_size=OUR_BATCH_SIZE, **settings), items)
 
-    print(f"{options.model}, {len(scores):,} answers, {settings['device']}, {torch.get_num_threads()} threads\n")
+    print(f"{options.model}, {len(our_scores):,} answers, {settings['device']}, {torch.get_num_threads()} threads\n")
     print("| Scorer | Batch size | Seconds | Times ours | Largest difference in log-probability |")
-    print(f"|---|--:|--:|--:|--:|\n| Ours | {OUR_BATCH_SIZE} | {ours:.1f} | 1.00 | |")
+    print(f"|---|--:|--:|--:|--:|\n| Ours | {OUR_BATCH_SIZE} | {our_seconds:.1f} | 1.00 | |")
     for size in options.batch_sizes:
         seconds, expected = timed(HFLM(options.model, batch_size=size, **settings), items)
-        difference = (scores - expected).abs().max()
-        print(f"| HFLM | {size} | {seconds:.1f} | {seconds / ours:.2f} | {difference:.1e} |", flush=True)
+        difference = (our_scores - expected).abs().max()
+        print(f"| HFLM | {size} | {seconds:.1f} | {seconds / our_seconds:.2f} | {difference:.1e} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,31 +1,51 @@
 """Times `inspect` on a million documents, beside the `data` command that stores their signals.
 
-The documents are pieces of the rows of a JSON Lines file. Usage: inspect_speed.py FILE.jsonl.gz [DOCUMENTS]
+python perf/inspect_speed.py FILE.jsonl.gz [DOCUMENTS]
 """
 
+import argparse
 import gzip
 import json
-import sys
 from pathlib import Path
 from random import Random
 from tempfile import TemporaryDirectory
 
 from measure import ABLATE, measure
 
-FILES, CHARACTERS = 20, 120
+FILES = 20
+CHARACTERS = 120
+DOMAINS = 50_000
 
-if __name__ == "__main__":
-    documents, random = int(sys.argv[2]) if sys.argv[2:] else 10**6, Random(0)
-    text = "\n".join(json.loads(line)["text"] for line in gzip.open(sys.argv[1]))  # noqa: SIM115
-    with TemporaryDirectory() as folder:
-        for file in range(FILES):
-            starts = (random.randrange(len(text)) for _ in range(documents // FILES))
-            rows = (
-                {"url": f"https://s{at % 50_000}.example/{at}", "text": text[at : at + CHARACTERS]} for at in starts
+
+def write_crawl(text: str, documents: int, folder: Path) -> None:
+    """Each document is a random piece of the text."""
+    random = Random(0)
+    for file in range(FILES):
+        rows = []
+        for _ in range(documents // FILES):
+            start = random.randrange(len(text))
+            rows.append(
+                {"url": f"https://s{start % DOMAINS}.example/{start}", "text": text[start : start + CHARACTERS]}
             )
-            Path(folder, f"{file}.jsonl").write_text("\n".join(map(json.dumps, rows)))
-        url = json.loads(Path(folder, "0.jsonl").read_text().partition("\n")[0])["url"]
+        (folder / f"{file}.jsonl").write_text("\n".join(map(json.dumps, rows)))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("file", type=Path, help="gzipped JSON Lines, whose texts are cut into the documents")
+    parser.add_argument("documents", type=int, nargs="?", default=10**6)
+    arguments = parser.parse_args()
+    with gzip.open(arguments.file) as lines:
+        text = "\n".join(json.loads(line)["text"] for line in lines)
+    with TemporaryDirectory() as folder:
+        write_crawl(text, arguments.documents, Path(folder))
+        first_line = Path(folder, "0.jsonl").read_text().partition("\n")[0]
+        url = json.loads(first_line)["url"]
         settings = ["variant=heuristics", "source=jsonl", f"source.path={folder}/*.jsonl", f"workdir={folder}/work"]
         for command in ("data", "inspect", "inspect", "inspect rules.short_lines.max=0.5", f"inspect document={url}"):
             cost = measure([ABLATE, *command.split(), *settings])
             print(f"{command}: {cost.wall_seconds:.1f} s, {cost.largest_process_mb:.0f} MB", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -19,15 +19,18 @@ class Cost(NamedTuple):
     cpu_seconds: float
     wall_seconds: float
     largest_process_mb: float
+    # What it wrote to standard output.
     output: str
 
 
 def measure(command: Sequence[object]) -> Cost:
+    """Run the command to its end. If it fails, so does the benchmark."""
     # Orphans now come to us, so a helper that nobody waited for is counted too.
     ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     environment = os.environ | {"OMP_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false", "PYTHONSAFEPATH": "1"}
     with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
-        started, usages = time.monotonic(), []
+        usages = []
+        started = time.monotonic()
         process = subprocess.Popen(list(map(str, command)), stdout=output, stderr=errors, env=environment)
         with suppress(ChildProcessError):
             while True:
@@ -41,4 +44,7 @@ def measure(command: Sequence[object]) -> Cost:
             sys.exit(f"{command} failed:\n{errors.read()[-3000:]}")
         cpu_seconds = sum(usage.ru_utime + usage.ru_stime for usage in usages)
         largest = max(usage.ru_maxrss for usage in usages) / 1024
-        return Cost(cpu_seconds, time.monotonic() - started, largest, output.read())
+        wall_seconds = time.monotonic() - started
+        return Cost(
+            cpu_seconds=cpu_seconds, wall_seconds=wall_seconds, largest_process_mb=largest, output=output.read()
+        )

@@ -1,14 +1,20 @@
-"""How often `select` finds the true set, and what it costs beside the full grid, in simulation."""
+"""How often `select` finds the true set, and what it costs beside the full grid, in simulation.
 
+python perf/selection_rates.py [SEARCHES]
+"""
+
+import argparse
 from collections.abc import Sequence
 from itertools import combinations
+from typing import NamedTuple
 
 import numpy as np
 
 from fineweb_ablate.commands.select.search import Search, Steps
 from fineweb_ablate.verdicts.interval import Comparison, intervals
 
-REPEATS, GRID_SEEDS, CONFIRMING_SEEDS = 1000, 3, 5
+GRID_SEEDS = 3
+CONFIRMING_SEEDS = 5
 # Gains in a run's standard deviations. They add up, but of those with one first letter only the largest counts.
 CASES = {
     "8 useless": dict.fromkeys("abcdefgh", 0),
@@ -20,34 +26,62 @@ CASES = {
 }
 
 
-def simulate(effects: dict[str, float], random: np.random.Generator) -> list[float]:
-    def value(steps: Sequence[str]) -> float:
-        return sum({name[0]: effects[name] for name in sorted(steps, key=effects.__getitem__)}.values())
+class Trial(NamedTuple):
+    """One search, and one full grid. A figure that does not apply is NaN."""
 
-    def measure(_: int, sets: Sequence[Steps], seeds: Sequence[int]) -> np.ndarray:
-        return np.array(list(map(value, sets)))[:, None] + random.normal(size=(len(sets), len(seeds)))
+    finds_true_set: float
+    share_of_gain: float
+    runs: float
+    is_confirmed: float
+    # Whether the confirmation's interval holds the chosen set's true gain.
+    is_covered: float
+    grid_finds_true_set: float
+    grid_share_of_gain: float
+    grid_runs: float
+
+
+def simulate(effects: dict[str, float], random: np.random.Generator) -> Trial:
+    def true_gain(steps: Sequence[str]) -> float:
+        largest_by_letter = {name[0]: effects[name] for name in sorted(steps, key=effects.__getitem__)}
+        return sum(largest_by_letter.values())
+
+    def measure(scale: int, sets: Sequence[Steps], seeds: Sequence[int]) -> np.ndarray:
+        return np.array(list(map(true_gain, sets)))[:, None] + random.normal(size=(len(sets), len(seeds)))
 
     grid = [steps for size in range(len(effects) + 1) for steps in combinations(effects, size)]
-    truth = max(grid, key=value)
-    chosen = (search := Search(measure, [1])).run(list(effects))
-    by_grid = grid[measure(0, grid, range(GRID_SEEDS)).mean(axis=1).argmax()]
+    true_set = max(grid, key=true_gain)
+    search = Search(measure, costs=[1])
+    chosen = search.run(list(effects))
+    chosen_by_grid = grid[measure(0, grid, range(GRID_SEEDS)).mean(axis=1).argmax()]
     (interval,) = intervals(measure(0, [(), chosen], range(CONFIRMING_SEEDS)), [Comparison(1, 0)])
-    return [
-        set(chosen) == set(truth),
-        value(chosen) / value(truth) if truth else np.nan,
-        search.runs + 2 * CONFIRMING_SEEDS * bool(chosen),
-        bool(chosen) and interval.delta > interval.margin,
-        abs(interval.delta - value(chosen)) <= interval.margin if chosen else np.nan,
-        set(by_grid) == set(truth),
-        value(by_grid) / value(truth) if truth else np.nan,
-        GRID_SEEDS * len(grid),
-    ]
+    return Trial(
+        finds_true_set=set(chosen) == set(true_set),
+        share_of_gain=true_gain(chosen) / true_gain(true_set) if true_set else np.nan,
+        runs=search.runs + (2 * CONFIRMING_SEEDS if chosen else 0),
+        is_confirmed=bool(chosen) and interval.delta > interval.margin,
+        is_covered=abs(interval.delta - true_gain(chosen)) <= interval.margin if chosen else np.nan,
+        grid_finds_true_set=set(chosen_by_grid) == set(true_set),
+        grid_share_of_gain=true_gain(chosen_by_grid) / true_gain(true_set) if true_set else np.nan,
+        grid_runs=GRID_SEEDS * len(grid),
+    )
+
+
+def cell(field: str, mean: float | None) -> str:
+    if mean is None:
+        return ""
+    return f"{mean:.0f}" if field.endswith("runs") else f"{mean:.1%}"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("searches", type=int, nargs="?", default=1000, help="for each case")
+    searches = parser.parse_args().searches
+    print("| Case | True set | Of its gain | Runs | Confirmed | Covered | Grid: true set | Of its gain | Runs |")
+    for case, effects in CASES.items():
+        trials = [simulate(effects, np.random.default_rng(seed)) for seed in range(searches)]
+        means = np.ma.masked_invalid(trials).mean(axis=0).tolist()
+        print(f"| {case} | {' | '.join(map(cell, Trial._fields, means))} |")
 
 
 if __name__ == "__main__":
-    print("| Case | True set | Of its gain | Runs | Confirmed | Covered | Grid: true set | Of its gain | Runs |")
-    for case, effects in CASES.items():
-        trials = [simulate(effects, np.random.default_rng(seed)) for seed in range(REPEATS)]
-        means = np.ma.masked_invalid(trials).mean(0).tolist()
-        cells = ("" if mean is None else format(mean, ".0f" if n in (2, 7) else ".1%") for n, mean in enumerate(means))
-        print(f"| {case} | {' | '.join(cells)} |")
+    main()

@@ -1,7 +1,10 @@
-"""Time and space of each data stage for one page, from a folder of WARC files. `plan` has these as its reference."""
+"""Time and space of each data stage for one page, from a folder of WARC files. `plan` has these as its reference.
 
+python perf/stage_rates.py PAGES
+"""
+
+import argparse
 import json
-import sys
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
@@ -12,37 +15,54 @@ from measure import ABLATE, measure
 
 VARIANTS = "{fineweb: null, a: {steps: [], extractor: resiliparse}, b: {steps: [], extractor: whole_page}}"
 # Training brings in the search for held-out text.
-BRIEF = ["seed=1", "scale.train.steps=2", "scale.train.warmup_steps=1", "scale.model.vocab_size=50257"]
+BRIEF_RUN = ["seed=1", "scale.train.steps=2", "scale.train.warmup_steps=1", "scale.model.vocab_size=50257"]
+# These read the documents of all files at once.
+STAGES_OF_ALL_FILES = ("stream", "dedup")
 
-pages = Path(sys.argv[1]).absolute()
-with TemporaryDirectory() as name:
-    common = [f"workdir={name}", "executor.workers=2", "json=true"]
-    experiment = [
-        f"+experiment.variants={VARIANTS}",
-        "baseline=fineweb",
-        "source=warc",
-        f"source.path={pages}",
-        *common,
-    ]
-    count = json.loads(measure([ABLATE, "data", *experiment, *BRIEF]).output)["variants"]["fineweb"]["documents_in"]
-    measure([ABLATE, "train", *experiment, *BRIEF, "variant=fineweb"])
-    measure([ABLATE, "export", "variant=raw", "source=warc", f"source.path={pages}", f"out={name}/raw", *common])
-    for part in Path(name, "raw").glob("*.parquet"):
+
+def run_every_stage(pages: Path, workdir: Path) -> int:
+    """Fill the store, and return how many pages there are."""
+    common = [f"workdir={workdir}", "executor.workers=2", "json=true"]
+    crawl = ["source=warc", f"source.path={pages}"]
+    experiment = [f"+experiment.variants={VARIANTS}", "baseline=fineweb", *crawl, *common, *BRIEF_RUN]
+    funnels = json.loads(measure([ABLATE, "data", *experiment]).output)["variants"]
+    measure([ABLATE, "train", *experiment, "variant=fineweb"])
+
+    # The same pages as text, for the rate of reading JSON Lines.
+    measure([ABLATE, "export", "variant=raw", *crawl, f"out={workdir}/raw", *common])
+    for part in (workdir / "raw").glob("*.parquet"):
         pd.read_parquet(part).to_json(part.with_suffix(".jsonl.gz"), orient="records", lines=True, force_ascii=False)
-    measure([ABLATE, "export", "variant=raw", "source=jsonl", f"source.path={name}/raw/*.gz", f"out={name}/x", *common])
+    texts = ["source=jsonl", f"source.path={workdir}/raw/*.gz"]
+    measure([ABLATE, "export", "variant=raw", *texts, f"out={workdir}/raw-again", *common])
+    return funnels["fineweb"]["documents_in"]
 
-    costs, files = defaultdict(list), len(list(pages.glob("*.warc.gz")))
-    for file in Path(name, "store").glob("*/*/manifest.json"):
+
+def manifests_by_kind(store: Path) -> dict[str, list[dict]]:
+    """The manifests of the tasks that work on one input file, by their stage and any extractor."""
+    by_kind = defaultdict(list)
+    for file in store.glob("*/*/manifest.json"):
         manifest = json.loads(file.read_bytes())
-        extraction = manifest["settings"].get("extraction", {})
-        kind = (
-            f"{manifest['stage']} {extraction['extractor']}"
-            if extraction.get("format") == "warc"
-            else manifest["stage"]
-        )
-        if {"documents", "texts"} & manifest["inputs"].keys() or extraction:
-            costs[kind].append((manifest["seconds"], sum(manifest["files"].values())))
+        stage, extraction = manifest["stage"], manifest["settings"].get("extraction", {})
+        reads_documents = extraction or "documents" in manifest["inputs"] or "texts" in manifest["inputs"]
+        if reads_documents and stage not in STAGES_OF_ALL_FILES:
+            kind = f"{stage} {extraction['extractor']}" if extraction.get("format") == "warc" else stage
+            by_kind[kind].append(manifest)
+    return by_kind
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("pages", type=Path, help="a folder of .warc.gz files")
+    pages = parser.parse_args().pages.absolute()
+    with TemporaryDirectory() as workdir:
+        pages_in_a_file = run_every_stage(pages, Path(workdir)) / len(list(pages.glob("*.warc.gz")))
+        by_kind = manifests_by_kind(Path(workdir, "store"))
     print("| Stage | ms a page | Bytes a page |\n|---|--:|--:|")
-    for kind in sorted(costs.keys() - {"stream", "dedup"}):
-        seconds, size = (fmean(column) * files / count for column in zip(*costs[kind], strict=True))
+    for kind, manifests in sorted(by_kind.items()):
+        seconds = fmean(manifest["seconds"] for manifest in manifests) / pages_in_a_file
+        size = fmean(sum(manifest["files"].values()) for manifest in manifests) / pages_in_a_file
         print(f"| {kind} | {1000 * seconds:.2f} | {size:,.0f} |")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,6 +1,8 @@
 """Our training step beside transformers' Trainer: the same model, rows, batch, precision and optimiser.
 
 On a GPU the model is the paper's. On a CPU it is the tiny one, with GPT-2's whole vocabulary.
+
+python perf/training_speed.py [--scale NAME] [--steps N] [--fp8]
 """
 
 import argparse
@@ -8,18 +10,21 @@ import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from statistics import median
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 import numpy as np
 import torch
 import yaml
 from transformers import Trainer, TrainerCallback, TrainingArguments
 
-sys.path.insert(0, str(ROOT := Path(__file__).parents[1]))
+# It runs from a checkout, on a machine that has only what training/ needs.
+sys.path.insert(0, str(Path(__file__).parents[1]))
 
 from training.batches import Batches
 from training.config import ModelConfig, RuntimeConfig, TrainConfig
@@ -28,9 +33,17 @@ from training.model import build_model
 from training.step import Stepper, prefetch
 from training.world import World
 
+SCALES = Path(__file__).parents[1] / "conf" / "scale"
 DEVICE = torch.device("cuda:0" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
 UNTIMED_STEPS = 3
+
+
+class Timeline(NamedTuple):
+    # When each step ended.
+    times: list[float]
+    # It shows that both sides did the same work.
+    first_loss: float
 
 
 def now() -> float:
@@ -39,16 +52,16 @@ def now() -> float:
     return time.perf_counter()
 
 
-def ours(model: ModelConfig, train: TrainConfig, runtime: RuntimeConfig, batches: Batches) -> tuple[list, float]:
+def ours(model: ModelConfig, train: TrainConfig, runtime: RuntimeConfig, batches: Batches) -> Timeline:
     stepper = Stepper(build_model(model, model.vocab_size - 1, 1), train, runtime, World(DEVICE))
     times, losses = [], []
     for step, rows in prefetch(batches, range(1, train.steps + 1), World(DEVICE)):
         losses.append(stepper.step(step, rows)[0].item())
         times.append(now())
-    return times, losses[0]
+    return Timeline(times, first_loss=losses[0])
 
 
-def trainer(model: ModelConfig, train: TrainConfig, runtime: RuntimeConfig, batches: Batches) -> tuple[list, float]:
+def trainer(model: ModelConfig, train: TrainConfig, runtime: RuntimeConfig, batches: Batches) -> Timeline:
     times = []
 
     class Clock(TrainerCallback):
@@ -79,11 +92,11 @@ def trainer(model: ModelConfig, train: TrainConfig, runtime: RuntimeConfig, batc
     data = [{"input_ids": row, "labels": row} for row in rows]
     peer = Trainer(llama, arguments, train_dataset=data, callbacks=[Clock()])
     peer.train()
-    return times, float(peer.state.log_history[0]["loss"])
+    return Timeline(times, first_loss=float(peer.state.log_history[0]["loss"]))
 
 
-def measure(contender, *arguments: object) -> tuple[float, float, float]:
-    """The median step's seconds, peak GB, and the first step's loss, which shows that the work was the same."""
+def measure(contender: Callable[..., Timeline], *arguments: object) -> tuple[float, float, float]:
+    """The median step's seconds, peak GB, and the first step's loss."""
     sys.stdout = sys.stderr
     times, first_loss = contender(*arguments)
     return median(np.diff(times[UNTIMED_STEPS - 1 :])), peak_memory_gb(DEVICE), first_loss
@@ -91,7 +104,8 @@ def measure(contender, *arguments: object) -> tuple[float, float, float]:
 
 def matmul_tflops() -> float:
     """A CPU has no stated peak, so its best large product stands in."""
-    square, seconds = torch.rand(2048, 2048), []
+    square = torch.rand(2048, 2048)
+    seconds = []
     for _ in range(5):
         start = now()
         square @ square
@@ -100,7 +114,9 @@ def matmul_tflops() -> float:
 
 
 def settings(arguments: argparse.Namespace) -> tuple[ModelConfig, TrainConfig, RuntimeConfig]:
-    paper, scale = (yaml.safe_load((ROOT / f"conf/scale/{n}.yaml").read_bytes()) for n in ("paper", arguments.scale))
+    # A scale's file holds only what differs from the paper's.
+    paper = yaml.safe_load((SCALES / "paper.yaml").read_bytes())
+    scale = yaml.safe_load((SCALES / f"{arguments.scale}.yaml").read_bytes())
     model, train, runtime = (paper[part] | scale.get(part, {}) for part in ("model", "train", "runtime"))
     steps = {"steps": UNTIMED_STEPS + arguments.steps, "warmup_steps": 0}
     batch_size = arguments.batch_size or min(train["batch_size"], 64)
@@ -140,8 +156,10 @@ def main() -> None:
     print("| | Tokens/s | Against Trainer | MFU | Peak GB | First loss |\n" + "|---" * 6 + "|", flush=True)
     with TemporaryDirectory() as folder:
         stream = np.random.default_rng(0).integers(model.vocab_size, size=tokens * train.steps + 1, dtype="<u2")
-        stream.tofile(file := Path(folder) / "tokens.bin")
-        batches, rates = Batches(file, "<u2", model.sequence_length, train.batch_size, train.steps), {}
+        file = Path(folder) / "tokens.bin"
+        stream.tofile(file)
+        batches = Batches(file, "<u2", model.sequence_length, train.batch_size, train.steps)
+        rates = {}
         for title, (contender, *configs) in contenders.items():
             # A process for each, so that no peak of memory carries over.
             with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:

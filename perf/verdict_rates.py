@@ -5,6 +5,7 @@ python perf/verdict_rates.py [EXPERIMENTS]
 
 import sys
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -12,14 +13,35 @@ from scipy import stats
 
 from fineweb_ablate.verdicts.interval import Comparison, intervals
 
+# Every number of variants, with every number of seeds.
 SHAPES = list(product(range(1, 17), range(2, 6)))
-Noise = Callable[[int], list[float]]
 # For a number of variants, the standard deviation of each one's runs, the baseline's first.
-EQUAL: Noise = lambda variants: [1] * (variants + 1)  # noqa: E731
+Noise = Callable[[int], list[float]]
+# For a number of variants, seeds and experiments, whether each experiment kept anything.
+Case = Callable[[int, int, int], np.ndarray]
+
+
+def equal_noise(variants: int) -> list[float]:
+    return [1] * (variants + 1)
+
+
+def noisy_baseline(ratio: float, variants: int) -> list[float]:
+    return [ratio] + [1] * variants
+
+
+def one_noisy_variant(ratio: float, variants: int) -> list[float]:
+    return [1, ratio] + [1] * (variants - 1)
+
+
+def noisy_quarter(variants: int) -> list[float]:
+    noisy = variants // 4
+    return [1] + [5] * noisy + [1] * (variants - noisy)
+
+
 UNEQUAL: dict[str, Noise] = {
-    **{f"The baseline {r} times as noisy": lambda k, r=r: [r] + [1] * k for r in (3, 5, 10, 100)},
-    **{f"One variant {r} times as noisy": lambda k, r=r: [1, r] + [1] * (k - 1) for r in (3, 5, 10, 100)},
-    "A quarter of the variants 5 times as noisy": lambda k: [1] + [5] * (k // 4) + [1] * (k - k // 4),
+    **{f"The baseline {ratio} times as noisy": partial(noisy_baseline, ratio) for ratio in (3, 5, 10, 100)},
+    **{f"One variant {ratio} times as noisy": partial(one_noisy_variant, ratio) for ratio in (3, 5, 10, 100)},
+    "A quarter of the variants 5 times as noisy": noisy_quarter,
 }
 
 
@@ -48,7 +70,8 @@ def all_covered(scores: np.ndarray) -> np.ndarray:
 
 def keep_at_any_look(scores: np.ndarray) -> np.ndarray:
     """A look at two seeds, and another after each that is added."""
-    return np.any([any_keep(scores[..., :n], look=n - 1) for n in range(2, scores.shape[-1] + 1)], axis=0)
+    looks = [any_keep(scores[..., :seeds], look=seeds - 1) for seeds in range(2, scores.shape[-1] + 1)]
+    return np.any(looks, axis=0)
 
 
 def with_near_copies(scores: np.ndarray, changed: int) -> np.ndarray:
@@ -57,28 +80,28 @@ def with_near_copies(scores: np.ndarray, changed: int) -> np.ndarray:
     return np.concatenate([scores[:, : changed + 1], copies], axis=1)
 
 
-def cases() -> dict[str, Callable[[int, int, int], np.ndarray]]:
-    """Each gives, for a number of variants, seeds and experiments, whether each experiment kept anything."""
-    return {
-        "Equal noise": lambda k, n, count: any_keep(simulate(EQUAL(k), n, count)),
-        "Equal noise, each variant against the one before": lambda k, n, count: any_keep(
-            simulate(EQUAL(k), n, count), stacked=True
+def case(noise: Noise, judge: Callable[[np.ndarray], np.ndarray] = any_keep) -> Case:
+    return lambda variants, seeds, experiments: judge(simulate(noise(variants), seeds, experiments))
+
+
+def cases() -> dict[str, Case]:
+    def keep_among_near_copies(changed: int, scores: np.ndarray) -> np.ndarray:
+        return any_keep(with_near_copies(scores, changed))
+
+    keep_when_stacked = partial(any_keep, stacked=True)
+    by_name = {
+        "Equal noise": case(equal_noise),
+        "Equal noise, each variant against the one before": case(equal_noise, keep_when_stacked),
+        **{name: case(noise) for name, noise in UNEQUAL.items()},
+        "Each against the one before, and one 10 times as noisy": case(
+            partial(one_noisy_variant, 10), keep_when_stacked
         ),
-        **{
-            name: lambda k, n, count, noise=noise: any_keep(simulate(noise(k), n, count))
-            for name, noise in UNEQUAL.items()
-        },
-        "Each against the one before, and one 10 times as noisy": lambda k, n, count: any_keep(
-            simulate([1, 10] + [1] * (k - 1), n, count), stacked=True
-        ),
-        **{
-            f"Near-copies of the baseline, and {changed} more": lambda k, n, count, changed=changed: any_keep(
-                with_near_copies(simulate(EQUAL(k), n, count), changed)
-            )
-            for changed in (1, 3, 6)
-        },
-        "A look after every seed": lambda k, n, count: keep_at_any_look(simulate(EQUAL(k), n, count)),
     }
+    for changed in (1, 3, 6):
+        judge = partial(keep_among_near_copies, changed)
+        by_name[f"Near-copies of the baseline, and {changed} more"] = case(equal_noise, judge)
+    by_name["A look after every seed"] = case(equal_noise, keep_at_any_look)
+    return by_name
 
 
 def redealt(scores: list[float], variants: int, seeds: int, experiments: int = 10_000) -> float:
@@ -89,7 +112,7 @@ def redealt(scores: list[float], variants: int, seeds: int, experiments: int = 1
 
 def power(gain: float, variants: int, seeds: int, experiments: int) -> tuple[float, float]:
     """How often one better variant is kept: by our interval, and by Bonferroni's on the same variance."""
-    scores = simulate(EQUAL(variants), seeds, experiments)
+    scores = simulate(equal_noise(variants), seeds, experiments)
     scores[:, 1] += gain
     delta, margin, variance = intervals(scores, [Comparison(row, 0) for row in range(1, variants + 1)])[0]
     bonferroni = stats.t.isf(0.025 / variants, variants * (seeds - 1)) * np.sqrt(variance / seeds)
@@ -98,17 +121,18 @@ def power(gain: float, variants: int, seeds: int, experiments: int) -> tuple[flo
 
 def main(experiments: int = 10_000) -> None:
     print("| No variant is better | Any `keep`, at worst | Variants, seeds |\n|---|--:|--:|")
-    for name, case in cases().items():
-        rate, shape = max((case(*shape, experiments).mean(), shape) for shape in SHAPES)
-        print(f"| {name} | {rate:.1%} | {shape[0]}, {shape[1]} |", flush=True)
-    for name, noise in {"Equal noise": EQUAL, **UNEQUAL}.items():
-        covered = [all_covered(simulate(noise(k), n, experiments)).mean() for k, n in SHAPES]
+    for name, keeps_anything in cases().items():
+        rate, (variants, seeds) = max((keeps_anything(*shape, experiments).mean(), shape) for shape in SHAPES)
+        print(f"| {name} | {rate:.1%} | {variants}, {seeds} |", flush=True)
+    for name, noise in {"Equal noise": equal_noise, **UNEQUAL}.items():
+        covered = [all_covered(simulate(noise(variants), seeds, experiments)).mean() for variants, seeds in SHAPES]
         print(f"\n{name}: all intervals cover in {min(covered):.1%} to {max(covered):.1%} of experiments.", end="")
 
-    seeds = (2, 3, 5, 10)
-    print(f"\n\n| Gain over noise | Variants | {' | '.join(f'{n} seeds' for n in seeds)} |\n|--:|--:|{'--:|' * 4}")
+    seed_counts = (2, 3, 5, 10)
+    titles = " | ".join(f"{seeds} seeds" for seeds in seed_counts)
+    print(f"\n\n| Gain over noise | Variants | {titles} |\n|--:|--:|{'--:|' * len(seed_counts)}")
     for gain, variants in product((1.5, 3, 6), (1, 4, 16)):
-        cells = ("{:.0%} ({:.0%})".format(*power(gain, variants, n, experiments)) for n in seeds)
+        cells = ("{:.0%} ({:.0%})".format(*power(gain, variants, seeds, experiments)) for seeds in seed_counts)
         print(f"| {gain} | {variants} | {' | '.join(cells)} |")
 
 
