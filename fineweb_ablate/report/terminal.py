@@ -56,7 +56,7 @@ def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableT
             if name == "sweep":
                 parts.append(words.on_sweep(findings))
     if any(overlap.documents for overlap in findings.overlap.values()):
-        title = "Documents that share 13 words with a scored item, and the items:"
+        title = "Documents that share 13 words with a scored item, or hold a shorter one, and the items:"
         parts += [title, render(tables["overlap"]), words.ON_OVERLAP_SHARES]
     if findings.verdicts:
         parts.append(f"Verdicts by {METRICS[findings.metric].title}, with 95% intervals. A positive gain is better.")
