@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,9 +16,10 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.inputs.network import offline
 from fineweb_ablate.library_errors import USER_ERRORS
 from fineweb_ablate.results.catalog import Catalog, Judging, StoredExperiment
-from fineweb_ablate.results.catalog_files import has_catalog, read_latest, read_with_results
+from fineweb_ablate.results.catalog_files import has_catalog, read_latest, read_with_results, save_catalog
 from fineweb_ablate.results.cataloguing import catalog_of, judging_of
 from fineweb_ablate.results.changes import change_notes
 from fineweb_ablate.results.migration import migrate, outline_of
@@ -68,6 +70,8 @@ def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
     store = Store(typed.config.store)
     is_named = bool(typed.experiments[0].variants)
     if is_named:
+        if needs_results:
+            _catalogue_others_runs(typed)
         recorded = [_as_typed(experiment, needs_results) for experiment in typed.experiments]
         if all(recorded):
             return list(filter(None, recorded))
@@ -181,6 +185,20 @@ def _as_typed(experiment: Experiment, needs_results: bool) -> StoredExperiment |
     catalog = replace(catalog, references=catalog.references | references)
     notes = change_notes(catalog.origins, experiment, experiment.command_line.folder, store.folder)
     return as_stored(experiment, catalog, notes)
+
+
+def _catalogue_others_runs(typed: Typed) -> None:
+    """Add the runs that a catalog lacks and other experiments have made, if its inputs are still there to find them."""
+    store = Store(typed.config.store)
+    for position, outlined in enumerate(typed.experiments):
+        stored = _as_typed(outlined, needs_results=True)
+        if not stored or stored.notes or all(entries.evals for entries in stored.catalog.runs):
+            continue
+        with suppress(*USER_ERRORS, OSError), offline():
+            experiment, _ = compose(typed.line, typed.command_keys)[0][position]
+            catalog = catalog_of(Graph(experiment), makes_runs=True)
+            if catalog.scored_runs(store) > stored.catalog.scored_runs(store):
+                save_catalog(store, stored.record_id, catalog)
 
 
 def _from_inputs(typed: Typed, needs_results: bool) -> list[StoredExperiment]:

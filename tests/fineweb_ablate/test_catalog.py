@@ -132,3 +132,12 @@ def test_files_that_are_not_read_are_named_in_every_answer_about_the_data(copy):
         ["export", *RUN, "variant=raw", "out=out"],
     ):
         assert any("removed/a.jsonl" in note for note in ablate_json(*command, "count_tokens=false", cwd=copy)["notes"])
+
+
+def test_runs_that_another_experiment_makes_later_are_found_and_then_kept(copy):
+    narrowed = [*RUN, "experiment.seeds=[3]"]
+    ablate("run", *narrowed, "variant=raw", cwd=copy)
+    ablate("eval", *RUN, "seed=3", cwd=copy)
+    assert ablate_json("report", *narrowed, cwd=copy)["missing"] == []
+    shutil.rmtree(copy / "crawl")
+    assert ablate_json("report", *narrowed, cwd=copy)["missing"] == []

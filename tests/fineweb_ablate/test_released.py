@@ -141,7 +141,7 @@ def test_runs_of_an_unfinished_later_attempt_are_not_mixed_in(release, made_by_r
 @pytest.mark.parametrize(
     "settings",
     [
-        ["-m", "rules.mine.max=150,100000", "variant=varied", "experiment.allow_repeats=true", "baseline=varied"],
+        ["-m", "rules.mine.max=150,100000", "experiment.allow_repeats=true", "experiment.seeds=[1]"],
         ["anneal=true", "anneal.steps=10", "experiment.seeds=[1]"],
     ],
     ids=["sweep", "annealing"],
@@ -152,7 +152,7 @@ def test_a_sweep_and_an_annealing_are_read_without_their_inputs(release, folder,
     for arguments in ([*RUN, *settings], []):
         output = ablate_json("report", *arguments, cwd=folder)
         assert (output["runs"], output["missing"]) == (before["runs"], before["missing"])
-        assert output["verdicts"].items() >= before["verdicts"].items()
+        assert output["verdicts"] == before["verdicts"]
 
 
 def test_a_half_trained_run_resumes_and_equals_an_unbroken_one(release, folder):
