@@ -18,10 +18,12 @@ LATEX_ESCAPES = str.maketrans(
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
     | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 )
+# A spreadsheet runs a cell that starts with one of these.
 FORMULA_STARTS = tuple("=+-@\N{FULLWIDTH EQUALS SIGN}\N{FULLWIDTH PLUS SIGN}\N{FULLWIDTH COMMERCIAL AT}")
 
 
 def markdown_text(text: str) -> str:
+    """`text` on one line, escaped so that Markdown shows it as it is."""
     return MARKDOWN_SYNTAX.sub(r"\\\g<0>", _one_line(text))
 
 
@@ -29,8 +31,9 @@ def markdown(table: Table) -> str:
     def line(cells: Iterable[str]) -> str:
         return f"| {' | '.join(map(markdown_text, cells))} |\n"
 
-    rule = "".join("|--:" if column.format else "|---" for column in table.columns)
-    return "".join([line(table.titles), f"{rule}|\n", *map(line, table.cells)])
+    # Numbers, which are the columns with a format, go to the right.
+    alignment = "".join("|--:" if column.format else "|---" for column in table.columns)
+    return "".join([line(table.titles), f"{alignment}|\n", *map(line, table.cells)])
 
 
 def latex(table: Table) -> str:
@@ -40,12 +43,20 @@ def latex(table: Table) -> str:
     # A number's sign is a minus, not a hyphen.
     rows = (re.sub(r"(?<=& )-(?=\d)", "$-$", line(row)) for row in table.cells)
     alignment = "".join("r" if column.format else "l" for column in table.columns)
-    lines = [rf"\begin{{tabular}}{{{alignment}}}", r"\hline", line(table.titles), r"\hline", *rows, r"\hline"]
-    return "\n".join([*lines, r"\end{tabular}", ""])
+    lines = [
+        rf"\begin{{tabular}}{{{alignment}}}",
+        r"\hline",
+        line(table.titles),
+        r"\hline",
+        *rows,
+        r"\hline",
+        r"\end{tabular}",
+    ]
+    return "\n".join(lines) + "\n"
 
 
 def comma_separated(table: Table) -> str:
-    """Numbers are not rounded. Quotes keep text whole where a spreadsheet splits at semicolons too."""
+    """The table as CSV, with unrounded numbers. All text is quoted, since a spreadsheet may split at semicolons too."""
 
     def cell(value: Any) -> Any:
         if not isinstance(value, str):
@@ -63,4 +74,5 @@ def _one_line(text: str) -> str:
     return " ".join(text.split())
 
 
+# By the suffix of their files.
 FORMATS: dict[str, Callable[[Table], str]] = {"md": markdown, "tex": latex, "csv": comma_separated}

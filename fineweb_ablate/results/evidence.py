@@ -39,7 +39,8 @@ def record_evidence(verdicts: Mapping[str, Mapping[str, Any]], catalog: Catalog,
         comparison = _comparison_key(verdict["against"], catalog)
         if not documents_key or not comparison or verdict["delta"] is None:
             continue
-        file, evidence = _file(documents_key, store), as_evidence(verdict, catalog)
+        file = _file(documents_key, store)
+        evidence = as_evidence(verdict, catalog)
         if _read(file).get(comparison) != evidence:
             with FileLock(store / ".scratch" / "looks.lock"):
                 content = {"format": FORMAT_VERSION, "verdicts": _read(file) | {comparison: evidence}}
@@ -51,7 +52,7 @@ def read_evidence(documents_key: str | None, store: Path) -> list[dict[str, Any]
 
 
 def _comparison_key(reference: str, catalog: Catalog) -> str | None:
-    """Of the metric, the items, the training and the reference's data. None if any of those is not known."""
+    """Identifies a comparison by its metric, items, training and reference data. None if one of these is unknown."""
     parts = catalog.parts.get(reference, [])
     if not catalog.settings or not parts or any(recipe not in catalog.recipes for recipe, _ in parts):
         return None

@@ -1,6 +1,9 @@
-"""classifier train and classifier test."""
+"""classifier train and classifier test: fit a student, and measure any classifier against labels.
 
-import shutil
+A student is a folder that transformers opens, or that holds fastText's `model.bin`. Its `student.json` has the figures
+on the held-out examples, and the receipts of its files (see `store.user_files`).
+"""
+
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -17,6 +20,7 @@ from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.inputs.models import files_of, identity_of, locate, pinned
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
@@ -27,98 +31,132 @@ from fineweb_ablate.store.user_files import user_folder
 from fineweb_ablate.workflow.documents import Documents
 
 MARKER = "student.json"
+DEFAULT_FOLDER = "student"
+# fastText's probabilities can pass 1 by a little.
+HIGHEST_PROBABILITY = 1.001
+
+
+def student_folder(config: Config) -> Path:
+    return Path(config.out or DEFAULT_FOLDER).expanduser().absolute()
 
 
 def train(experiment: Experiment, documents: Documents) -> Outcome:
-    config, settings = experiment.config, experiment.config.classifier
-    _check_replaceable(out := Path(config.out or "student").expanduser().absolute())
+    config = experiment.config
+    settings = config.classifier
+    out = student_folder(config)
+    _check_replaceable(out)
     encoder = locate(settings.encoder) if settings.student == "encoder" else None
     if encoder:
-        _embeddings(experiment, documents, encoder, ["A trial."])
+        # A wrong encoder should stop the command before the examples are built.
+        _embeddings(["A trial."], encoder, config, documents)
     examples = gather(experiment, documents)
+
     out.parent.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=out.parent, prefix=".") as scratch:
-        (folder := Path(scratch) / "new").mkdir()
-        scores = (
-            _fit_head(experiment, documents, encoder, examples, folder)
-            if encoder
-            else _fit_fasttext(examples, settings.seed, folder)
-        )
-        figures = agreement(examples.held_out, scores, examples.threshold, examples.top)
+        new_folder = Path(scratch) / "new"
+        new_folder.mkdir()
+        if encoder:
+            scores = _fit_head(examples, encoder, config, documents, out=new_folder)
+        else:
+            scores = _fit_fasttext(examples, settings.seed, out=new_folder)
+        figures = agreement(examples.held_out, scores, examples.threshold, examples.top_score)
         summary = {"student": settings.student, "trained_on": len(examples.training.texts), "held_out": figures}
-        with user_folder(str(folder), MARKER) as student:
+        with user_folder(str(new_folder), MARKER) as student:
             student.mark_as_written(files=sorted(student.names()), **summary)
+        # Training may have taken hours since the first check.
         _check_replaceable(out)
         if out.exists():
-            shutil.move(out, Path(scratch) / "old")
-        folder.rename(out)
-    rule = f"{{signal: classifier, min: {examples.threshold - 0.5}, args: {{model: {config.out or 'student'}}}}}"
-    said = f"Trained on {summary['trained_on']:,} documents, and saved to {out}. As a rule: {rule}"
-    return Outcome(summary | {"out": str(out)}, [*_display(figures), said], examples.notes + _on_cut(figures, scores))
+            out.rename(Path(scratch) / "old")
+        new_folder.rename(out)
+
+    rule = f"{{signal: classifier, min: {examples.threshold - 0.5}, args: {{model: {config.out or DEFAULT_FOLDER}}}}}"
+    message = f"Trained on {summary['trained_on']:,} documents, and saved to {out}. As a rule: {rule}"
+    notes = examples.notes + _on_cut(figures, scores)
+    return Outcome(summary | {"out": str(out)}, [*_display(figures), message], notes)
 
 
-def test(experiment: Experiment, documents: Documents) -> Outcome:
-    settings, store = experiment.config.classifier, experiment.config.store
+def test(config: Config, documents: Documents) -> Outcome:
+    settings = config.classifier
     if not settings.labels:
         raise UserError("classifier test needs classifier.labels=FILE, and takes classifier.model.")
     labelled = read_labels(settings.labels.expanduser())
     call = bind("classifier", None, {"model": settings.model, "max_tokens": settings.max_tokens})
-    context = {"call": call.pinned(store), "device": data_device_setting(experiment.config.executor)}
-    scores = documents.values_of(SCORE, labelled.texts, call.identity(store), context, call.files)
+    scores = documents.values_of(
+        SCORE,
+        labelled.texts,
+        identity=call.identity(config.store),
+        context={"call": call.pinned(config.store), "device": data_device_setting(config.executor)},
+        files=call.files,
+    )
     figures = agreement(labelled, scores, settings.threshold, TOP_SCORE)
     notes = on_unscored(labelled.unscored) + _on_cut(figures, scores)
-    if scores.min() >= 0 and scores.max() < 1.001:
+    if scores.min() >= 0 and scores.max() < HIGHEST_PROBABILITY:
         notes.append("Every score is from 0 to 1, unlike the labels, so only the rank correlation means anything.")
     return Outcome({"held_out": figures}, _display(figures), notes)
 
 
 def _on_cut(figures: Mapping[str, Any], scores: np.ndarray) -> list[str]:
-    """A weak student's scores crowd around their mean."""
-    good, kept = figures["baseline"]["precision"], np.mean(scores >= figures["threshold"] - 0.5)
-    if good / 2 <= kept <= good * 2 or not good:
+    """Suggest another threshold if the classifier keeps under half, or over twice, of what the labels call good.
+
+    That happens to a weak student, whose scores crowd around their mean.
+    """
+    # The precision of keeping everything is the share that is good.
+    share_good = figures["baseline"]["precision"]
+    share_kept = np.mean(scores >= figures["threshold"] - 0.5)
+    if not share_good or share_good / 2 <= share_kept <= share_good * 2:
         return []
-    return [f"It keeps {kept:.1%}. For the labels' {good:.1%}, cut at min: {np.quantile(scores, 1 - good):.3g}."]
+    cut = np.quantile(scores, 1 - share_good)
+    return [f"It keeps {share_kept:.1%}. For the labels' {share_good:.1%}, cut at min: {cut:.3g}."]
 
 
 def _check_replaceable(out: Path) -> None:
-    """The whole folder is replaced, so all in it must be an earlier student's."""
+    """Refuse a folder with anything in it but an earlier student, since the whole folder is replaced."""
     with user_folder(str(out), MARKER) as folder:
         folder.check_empty_or_earlier("student", allow_additions=False)
         folder.check_replaceable(name for name in folder.names() if name != MARKER)
 
 
 def _fit_fasttext(examples: Examples, seed: int, out: Path) -> np.ndarray:
-    labels = list(map(str, rounded(examples.training.scores, examples.top)))
+    """Save a fastText student in `out`, and return its scores of the held-out examples."""
+    labels = [str(score) for score in rounded(examples.training.scores, examples.top_score)]
     fast_text.train(examples.training.texts, labels, seed, out)
     return fast_text.score(examples.held_out.texts, out / fast_text.STUDENT_FILE, None)
 
 
-def _fit_head(
-    experiment: Experiment, documents: Documents, encoder: Model, examples: Examples, out: Path
-) -> np.ndarray:
+def _fit_head(examples: Examples, encoder: Model, config: Config, documents: Documents, out: Path) -> np.ndarray:
+    """Save the encoder with a fitted head in `out`, and return its scores of the held-out examples."""
     from data_pipeline.classifiers.head import fit_head, save_student
 
-    training, held_out = (
-        _embeddings(experiment, documents, encoder, own.texts) for own in (examples.training, examples.held_out)
-    )
+    training = _embeddings(examples.training.texts, encoder, config, documents)
+    held_out = _embeddings(examples.held_out.texts, encoder, config, documents)
     head = fit_head(training, np.array(examples.training.scores))
-    save_student(pinned(encoder, experiment.config.store), head, experiment.config.classifier.max_tokens, out)
+    save_student(pinned(encoder, config.store), head, config.classifier.max_tokens, out)
     return head.score(held_out)
 
 
-def _embeddings(experiment: Experiment, documents: Documents, encoder: Model, texts: Sequence[str]) -> np.ndarray:
-    store, length = experiment.config.store, {"max_tokens": experiment.config.classifier.max_tokens}
-    identity = {"encoder": identity_of(encoder, store)}
-    context = {"encoder": pinned(encoder, store), "device": data_device_setting(experiment.config.executor)}
-    return documents.values_of(EMBED, texts, identity | length, context | length, files_of(encoder))
+def _embeddings(texts: Sequence[str], encoder: Model, config: Config, documents: Documents) -> np.ndarray:
+    max_tokens = config.classifier.max_tokens
+    device = data_device_setting(config.executor)
+    return documents.values_of(
+        EMBED,
+        texts,
+        identity={"encoder": identity_of(encoder, config.store), "max_tokens": max_tokens},
+        context={"encoder": pinned(encoder, config.store), "device": device, "max_tokens": max_tokens},
+        files=files_of(encoder),
+    )
 
 
 def _display(figures: Mapping[str, Any]) -> list[Any]:
-    keys = ("f1", "precision", "recall", "spearman")
-    rows = [["classifier", *map(figures.get, keys)], ["keep all, rank by length", *map(figures["baseline"].get, keys)]]
+    """Two tables: the metrics beside a trivial baseline's, and the confusion matrix."""
+    metrics = ("f1", "precision", "recall", "spearman")
     title = f"{figures['documents']:,} held out, good from {figures['threshold']}"
-    confusion = [[str(score), *row] for score, row in enumerate(figures["confusion"])]
+    metric_rows = [
+        ["classifier", *map(figures.get, metrics)],
+        ["keep all, rank by length", *map(figures["baseline"].get, metrics)],
+    ]
+    confusion_rows = [[str(score), *counts] for score, counts in enumerate(figures["confusion"])]
+    guesses = [Column(row[0], ",") for row in confusion_rows]
     return [
-        render(Table([Column(title), *(Column(key, ".3f") for key in keys)], rows)),
-        render(Table([Column("label, by guess"), *(Column(row[0], ",") for row in confusion)], confusion)),
+        render(Table([Column(title), *(Column(metric, ".3f") for metric in metrics)], metric_rows)),
+        render(Table([Column("label, by guess"), *guesses], confusion_rows)),
     ]

@@ -1,4 +1,4 @@
-"""An export's data set card: its recipe, its funnel and its evidence."""
+"""An export's data set card: Markdown under the hub's YAML header, with the recipe, the funnel and the evidence."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -8,87 +8,125 @@ from typing import Any
 
 import yaml
 
+from fineweb_ablate.commands.export.parts import Counts
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
-from fineweb_ablate.experiment.recipe import Recipe
-from fineweb_ablate.graph.variant import VariantGraph
+from fineweb_ablate.experiment.recipe import Recipe, Rehydrate
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.report.formats import markdown, markdown_text
 from fineweb_ablate.report.tables import GAIN, Column, Table
 from fineweb_ablate.text import public
 
-EVIDENCE = {
-    **dict.fromkeys(("against", "verdict", "metric"), ""),
-    **dict.fromkeys(("delta", "low", "high"), GAIN),
-    **dict.fromkeys(("seeds", "parameters", "tokens"), ","),
-    **dict.fromkeys(("annealed", "tasks"), ""),
-}
-COPIES = {
+# Each is titled by its key in the evidence.
+EVIDENCE_COLUMNS = [
+    Column("against"),
+    Column("verdict"),
+    Column("metric"),
+    Column("delta", GAIN),
+    Column("low", GAIN),
+    Column("high", GAIN),
+    Column("seeds", ","),
+    Column("parameters", ","),
+    Column("tokens", ","),
+    Column("annealed"),
+    Column("tasks"),
+]
+# How each format holds the copies of a rehydration.
+ON_COPIES = {
     "parquet": "Each document is here once. Sample it as often as its column copies says.",
     "nanotron": "Some documents are here several times, and are counted once below.",
 }
 
 
 def card(
-    variant: VariantGraph,
+    name: str,
     recipe: Recipe,
+    config: Config,
     *,
-    documents: int,
-    tokens: int | None,
+    counts: Counts,
     dropped: Mapping[str, int],
     notes: Sequence[str],
     evidence: Sequence[Mapping[str, Any]],
 ) -> str:
-    name, config = variant.name, variant.config
-    front: dict[str, Any] = {"pretty_name": name, "task_categories": ["text-generation"]}
-    if config.format == "parquet":
-        front["configs"] = [{"config_name": "default", "data_files": [{"split": "train", "path": "part-*.parquet"}]}]
+    tool = f"fineweb-ablate {version('fineweb-ablate')}"
+    paragraphs = [
+        _header(name, config.format),
+        f"# {markdown_text(name)}",
+        f"{counts.documents:,} documents, chosen with {tool}. The source's terms apply.",
+        "## Recipe",
+        *_recipe(recipe, config),
+        *map(markdown_text, notes),
+    ]
+    if any(isinstance(step, Rehydrate) for step in recipe.steps):
+        paragraphs.append(ON_COPIES[config.format])
+    paragraphs += [
+        "## Funnel",
+        *_funnel(name, counts, dropped),
+        "## Evidence",
+        *_evidence_in_store(evidence),
+        *_evidence_in_recipe_file(recipe, config),
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _header(name: str, export_format: str) -> str:
+    metadata: dict[str, Any] = {"pretty_name": name, "task_categories": ["text-generation"]}
+    if export_format == "parquet":
+        data_files = [{"split": "train", "path": "part-*.parquet"}]
+        metadata["configs"] = [{"config_name": "default", "data_files": data_files}]
+    return f"---\n{yaml.safe_dump(metadata, sort_keys=False)}---"
+
+
+def _recipe(recipe: Recipe, config: Config) -> list[str]:
+    """The recipe as a variant file that a reader can use."""
     source = source_settings(recipe.source)
     if recipe.source.path and recipe.source.format != "hub":
         source["path"] = public(recipe.source.path)
-    # The user's own recipe files are not at a reader's hand, so they are spelled out.
-    lineage = [
-        own if (PACKAGED / "variant" / f"{own.file}.yaml").exists() else replace(own, file=None)
-        for own in recipe.lineage
-    ]
-    definition = as_yaml(as_variant(replace(recipe, lineage=tuple(lineage)), config) | {"source": source})
-    language = {key: public(own) if "://" in own else own for key, own in language_settings(config).items()}
-    funnel = [
-        ["documents in", documents + sum(dropped.values())],
+    paragraphs = [_yaml_block(as_variant(_without_users_files(recipe), config) | {"source": source})]
+    language = {key: public(value) if "://" in value else value for key, value in language_settings(config).items()}
+    if language:
+        paragraphs += ["With these settings:", _yaml_block(language)]
+    step_names = ", ".join(step.name for step in recipe.steps) or "none"
+    return [*paragraphs, f"Its steps, in order: {markdown_text(step_names)}."]
+
+
+def _without_users_files(recipe: Recipe) -> Recipe:
+    """The recipe with the user's own recipe files spelled out, since a reader does not have them."""
+    lineage = []
+    for definition in recipe.lineage:
+        is_packaged = (PACKAGED / "variant" / f"{definition.file}.yaml").exists()
+        lineage.append(definition if is_packaged else replace(definition, file=None))
+    return replace(recipe, lineage=tuple(lineage))
+
+
+def _funnel(name: str, counts: Counts, dropped: Mapping[str, int]) -> list[str]:
+    rows = [
+        ["documents in", counts.documents + sum(dropped.values())],
         *([f"dropped by {reason}", count] for reason, count in dropped.items() if count),
-        ["documents kept", documents],
-        *([["tokens kept", tokens]] if tokens is not None else []),
+        ["documents kept", counts.documents],
     ]
-    parts = [
-        f"---\n{yaml.safe_dump(front, sort_keys=False)}---",
-        f"# {markdown_text(name)}",
-        f"{documents:,} documents, chosen with fineweb-ablate {version('fineweb-ablate')}. The source's terms apply.",
-        "## Recipe",
-        _code(definition),
-        *(["With these settings:", _code(as_yaml(language))] if language else []),
-        f"Its steps, in order: {markdown_text(', '.join(step.name for step in recipe.steps) or 'none')}.",
-        *map(markdown_text, notes),
-        *([COPIES[config.format]] if variant.rehydration else []),
-        "## Funnel",
-        markdown(Table([Column("count of"), Column(name, ",")], funnel)).strip(),
-        "## Evidence",
-        *_evidence(evidence),
-    ]
-    # A variant that changes its recipe file is not what that evidence is about.
-    if (
-        as_variant(recipe, config).keys() == {"extends"}
-        and (stated := [own.evidence for own in recipe.lineage if own.file][-1:])
-        and stated[0]
-    ):
-        parts += ["The recipe's file records this, perhaps from other input:", _code(as_yaml(stated[0]))]
-    return "\n\n".join(parts) + "\n"
+    if counts.tokens is not None:
+        rows.append(["tokens kept", counts.tokens])
+    return [markdown(Table([Column("count of"), Column(name, ",")], rows)).strip()]
 
 
-def _evidence(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    if not rows:
+def _evidence_in_store(evidence: Sequence[Mapping[str, Any]]) -> list[str]:
+    if not evidence:
         return ["No verdict on these documents is in the store that they were exported from."]
-    table = Table([Column(*pair) for pair in EVIDENCE.items()], [list(map(row.get, EVIDENCE)) for row in rows])
-    return [markdown(table).strip(), "A positive delta is better, and low to high is its 95% interval."]
+    rows = [[verdict.get(column.title) for column in EVIDENCE_COLUMNS] for verdict in evidence]
+    table = markdown(Table(EVIDENCE_COLUMNS, rows)).strip()
+    return [table, "A positive delta is better, and low to high is its 95% interval."]
 
 
-def _code(text: str) -> str:
-    return indent(text.rstrip(), "    ")
+def _evidence_in_recipe_file(recipe: Recipe, config: Config) -> list[str]:
+    """What `select` wrote into the recipe's file, unless the variant changes that recipe."""
+    files = [definition for definition in recipe.lineage if definition.file]
+    is_unchanged = as_variant(recipe, config).keys() == {"extends"}
+    if not (is_unchanged and files and files[-1].evidence):
+        return []
+    return ["The recipe's file records this, perhaps from other input:", _yaml_block(files[-1].evidence)]
+
+
+def _yaml_block(values: Mapping[str, Any]) -> str:
+    # Unlike a fence, indentation cannot be closed by the text within it.
+    return indent(as_yaml(values).rstrip(), "    ")

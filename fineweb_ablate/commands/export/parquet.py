@@ -1,6 +1,10 @@
-"""One shard's survivors, with FineWeb's columns."""
+"""One part of a Parquet export: the documents that a recipe keeps of one input file.
 
-from collections.abc import Iterable, Iterator
+The columns are FineWeb's: text, id, dump, url, date, file_path, language, language_score and token_count. Where the
+recipe has such steps, `score` and `int_score`, `RULE_cluster_size` and `copies` follow.
+"""
+
+from collections.abc import Iterable
 from functools import reduce
 from itertools import compress, repeat
 from pathlib import Path
@@ -13,50 +17,69 @@ from data_pipeline.classifiers.agreement import rounded
 from data_pipeline.classifiers.labels import TOP_SCORE
 from data_pipeline.select import read_kept
 from data_pipeline.tables import iter_column, read_column, write_rows
-from fineweb_ablate.graph.input_files import InputFile
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.tasks import Task
 from fineweb_ablate.text import public
 
-TEXT_COLUMNS = ("text", "id", "dump", "url", "date", "file_path", "language")
+FLOAT_COLUMNS = ("language_score", "score")
 
 
 def write_shard(
-    store: Store, shard: Shard, file: InputFile | None, mask: Path, has_copies: bool, tokens: Task | None, out: BinaryIO
+    store: Store,
+    shard: Shard,
+    out: BinaryIO,
+    *,
+    input_file: str,
+    mask: Path,
+    has_copies: bool,
+    token_counts: np.ndarray | None,
 ) -> None:
+    """Write the shard's rows that `mask` keeps. `token_counts` has a count for each of those."""
     kept = read_kept(mask)
-    columns: dict[str, Iterable[Any]] = {
-        name: compress(iter_column(store.file(shard.texts if name == "text" else shard.documents, ROWS), name), kept)
-        for name in TEXT_COLUMNS[:5]
-    }
-    columns["file_path"] = repeat(public(str(file.location) if file else shard.name))
-    checks = (check for segment in shard.segments for check in segment.checks if check.column == "language_score")
-    columns["language"] = repeat(next((own.table.identity["arguments"]["language"] for own in checks), None))
+    texts: dict[str, Iterable[Any]] = {"text": compress(iter_column(store.file(shard.texts, ROWS), "text"), kept)}
+    for name in ("id", "dump", "url", "date"):
+        texts[name] = compress(iter_column(store.file(shard.documents, ROWS), name), kept)
+    texts["file_path"] = repeat(public(input_file))
+    texts["language"] = repeat(_language(shard))
 
-    numbers: dict[str, np.ndarray | None] = {"language_score": None}
-    numbers["token_count"] = read_column(store.file(tokens, ROWS), "tokens")[kept] if tokens else None
+    # FineWeb's own columns are there even if they are null.
+    numbers: dict[str, np.ndarray | None] = {"language_score": None, "token_count": token_counts}
     numbers |= _signals(store, shard)
     if has_copies:
         numbers["copies"] = read_column(mask, "copies")[kept]
-    types = {name: pa.float64() if name in ("language_score", "score") else pa.int64() for name in numbers}
-    columns |= {name: repeat(None) if own is None else own.tolist() for name, own in numbers.items()}
+
+    types = dict.fromkeys(texts, pa.string())
+    types |= {name: pa.float64() if name in FLOAT_COLUMNS else pa.int64() for name in numbers}
+    columns = texts | {name: repeat(None) if values is None else values.tolist() for name, values in numbers.items()}
+    # The constant columns never end.
     rows = (dict(zip(columns, values, strict=True)) for values in zip(*columns.values(), strict=False))
-    write_rows(out, pa.schema(dict.fromkeys(TEXT_COLUMNS, pa.string()) | types), rows)
+    write_rows(out, pa.schema(types), rows)
 
 
-def _signals(store: Store, shard: Shard) -> Iterator[tuple[str, np.ndarray]]:
-    """For the survivors, also from before a pool."""
+def _language(shard: Shard) -> str | None:
+    """The language that the recipe's first language rule asks for."""
+    for segment in shard.segments:
+        for check in segment.checks:
+            if check.column == "language_score":
+                return check.table.identity["arguments"]["language"]
+    return None
+
+
+def _signals(store: Store, shard: Shard) -> dict[str, np.ndarray]:
+    """The signals that FineWeb publishes, for the documents that are kept in the end. Of two alike, the later wins."""
     survivors = [np.flatnonzero(read_kept(store.file(segment.mask, ROWS))) for segment in shard.segments]
+    signals = {}
     for index, segment in enumerate(shard.segments):
+        # Each pool numbers its rows afresh, so the final survivors are traced back to this segment's rows.
         rows = reduce(np.take, survivors[index:])
         for check in segment.checks:
             table = store.file(check.table, check.file)
             if check.column == "language_score":
-                yield check.column, read_column(table, check.column)[rows]
+                signals["language_score"] = read_column(table, check.column)[rows]
             elif check.column == "classifier":
-                yield "score", (scores := read_column(table, check.column)[rows])
-                yield "int_score", rounded(scores, TOP_SCORE)
+                signals["score"] = read_column(table, check.column)[rows]
+                signals["int_score"] = rounded(signals["score"], TOP_SCORE)
             elif check.column == "duplicate":
-                yield f"{check.name.removeprefix('fw2_')}_cluster_size", read_column(table, "cluster_size")[rows]
+                signals[f"{check.name.removeprefix('fw2_')}_cluster_size"] = read_column(table, "cluster_size")[rows]
+    return signals

@@ -1,0 +1,114 @@
+"""An export's parts, one for each input file that keeps a document: the tasks that they need, and their writing."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from data_pipeline.select import read_kept
+from data_pipeline.stream import TokenShard, write_nanotron
+from data_pipeline.tables import read_column
+from fineweb_ablate.commands.export.parquet import write_shard
+from fineweb_ablate.experiment.scale import GPT2, GPT2_VOCAB_SIZE
+from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.graph.shard import Shard
+from fineweb_ablate.graph.sources import Extracts
+from fineweb_ablate.graph.tokenizer import tokenizer_task
+from fineweb_ablate.graph.variant import VariantGraph
+from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE
+from fineweb_ablate.store.reader import Store
+from fineweb_ablate.store.tasks import Task
+
+# Opens a new file of the export, by its name.
+OpenFile = Callable[[str], BinaryIO]
+
+
+class Counts(NamedTuple):
+    documents: int
+    # None if they were not counted.
+    tokens: int | None
+
+
+@dataclass
+class Parts:
+    variant: VariantGraph
+    extracts: Extracts
+    config: Config
+
+    def __post_init__(self) -> None:
+        self._store = Store(self.config.store)
+        # Parquet has FineWeb's `token_count`, which counts GPT-2's tokens.
+        self.tokenizer_name = GPT2 if self.config.format == "parquet" else self.config.scale.tokenizer
+        needs_tokens = self.config.format == "nanotron" or self.config.count_tokens
+        self._tokenizer = self._tokenizer_task() if needs_tokens else None
+
+    @property
+    def tasks(self) -> list[Task]:
+        """All that must be stored before `write`."""
+        shards = self.variant.shards
+        tasks = [*self.variant.document_tasks, *self.variant.check_tasks, *map(self._mask, shards)]
+        if self._tokenizer:
+            tasks += [self._tokens(shard, self._tokenizer) for shard in shards]
+        return tasks
+
+    def write(self, open_file: OpenFile) -> Counts:
+        counts = [self._write_part(index, shard, open_file) for index, shard in enumerate(self.variant.shards)]
+        return Counts(
+            documents=sum(part.documents for part in counts),
+            tokens=sum(part.tokens or 0 for part in counts) if self._tokenizer else None,
+        )
+
+    def _write_part(self, index: int, shard: Shard, open_file: OpenFile) -> Counts:
+        store = self._store
+        mask = store.file(self._mask(shard), ROWS)
+        kept = read_kept(mask)
+        if not kept.any():
+            return Counts(documents=0, tokens=None)
+        tokens = self._tokens(shard, self._tokenizer) if self._tokenizer else None
+        token_counts = read_column(store.file(tokens, ROWS), "tokens")[kept] if tokens else None
+        open_part = partial(_open_part, open_file, index)
+
+        if self.config.format == "nanotron":
+            assert tokens and self._tokenizer
+            documents = store.file(shard.documents, ROWS)
+            files = TokenShard(documents, mask, store.file(tokens, TOKEN_FILE), store.file(tokens, ROWS))
+            write_nanotron(files, store.entry(self._tokenizer).path, _for_nanotron(self.tokenizer_name), open_part)
+        else:
+            input_file = self.extracts.files.get(shard.extract)
+            with open_part(".parquet") as part:
+                write_shard(
+                    store,
+                    shard,
+                    part,
+                    input_file=str(input_file.location) if input_file else shard.name,
+                    mask=mask,
+                    has_copies=bool(self.variant.rehydration),
+                    token_counts=token_counts,
+                )
+        return Counts(documents=int(kept.sum()), tokens=None if token_counts is None else int(token_counts.sum()))
+
+    def _mask(self, shard: Shard) -> Task:
+        return self.variant.with_copies(shard, shard.final_mask)
+
+    def _tokens(self, shard: Shard, tokenizer: Task) -> Task:
+        return self.variant.tokens_of(shard, shard.texts, tokenizer, "tokens to export")
+
+    def _tokenizer_task(self) -> Task:
+        scale = self.config.scale
+        if self.tokenizer_name == GPT2:
+            # A small scale's cut vocabulary is of no use to another trainer.
+            scale = replace(scale, tokenizer=GPT2, model=replace(scale.model, vocab_size=GPT2_VOCAB_SIZE))
+        return replace(tokenizer_task(scale, self.config.store), label="tokenizer to export")
+
+
+def _open_part(open_file: OpenFile, index: int, suffix: str) -> BinaryIO:
+    return open_file(f"part-{index:05}{suffix}")
+
+
+def _for_nanotron(tokenizer_name: str) -> str:
+    """A name by which nanotron can load the tokenizer from any folder. It takes no revision."""
+    folder = Path(tokenizer_name).expanduser().absolute()
+    if tokenizer_name != GPT2 and folder.is_dir():
+        return str(folder)
+    return tokenizer_name.partition("@")[0]
