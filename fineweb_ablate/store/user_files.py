@@ -16,18 +16,21 @@ A folder keeps its receipts in a marker file, so that they go wherever it is cop
         folder.write_text("README.md", card)
         folder.finish(documents=2000)
 
-A name has two receipts while its file is being replaced. A text that the user has edited stays, and the new one is put
-beside it as NAME.new.SUFFIX. Older markers have no `written`: an export's has the hashes of its `cards`, and a
-student's the names of its `files`.
+While files are being replaced, the marker has no summary, and a name has two receipts. A text that the user has edited
+stays, and the new one is put beside it as NAME.new.SUFFIX. Older markers have no `written`: an export's has the hashes
+of its `cards`, and a student's the names of its `files`.
 """
 
+import glob
 import hashlib
 import json
 import re
+import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 from filelock import FileLock
 
@@ -39,6 +42,9 @@ from fineweb_ablate.store.keys import key_of
 FORMAT_VERSION = 1
 # Readers of data sets pass over names that start with a dot.
 MARKER = ".fineweb-ablate.json"
+# By these, an export keeps others out of a folder. They may be there before the marker is.
+LOCK = ".fineweb-ablate.lock"
+CLAIMS = ".fineweb-ablate.claims"
 EXPORT_PART = r"part-\d+\.(parquet|ds|ds\.index|ds\.metadata)"
 EXPORT_CARD = "README.md"
 # A larger remote file is known by its size alone, since hashing it would download it.
@@ -82,31 +88,50 @@ def write_texts(
         return {name: folder / placed for name, placed in destination.finish().items()}
 
 
-class Folder:
-    """A folder that a command writes into. New files wait in a hidden folder until `finish`."""
+class Replacement(NamedTuple):
+    """What it takes to put a folder's new files in place of its earlier ones."""
 
-    def __init__(self, system: Any, root: str, location: str, marker: str, unreceipted: Iterable[str]) -> None:
+    # For each new file, the name that it gets: its own, or a spare one.
+    placed: dict[str, str]
+    # The receipts of the new files, by those names.
+    receipts: dict[str, list[Receipt]]
+    # The earlier files that nobody has edited.
+    earlier: list[str]
+
+
+class Folder:
+    """A folder that a command writes into. New files wait in a hidden folder until `finish`.
+
+    `root` is its path on `system`, one of fsspec's, and `location` is how messages name it.
+    """
+
+    def __init__(self, system: Any, root: str, location: str, marker: str, unreceipted: Iterable[str] = ()) -> None:
         self.system = system
         self.root = root
         self.location = location
         self.marker = marker
-        self._is_local = "://" not in location
+        self.is_local = "://" not in location
         self._staging = ".partial" if marker == MARKER else f"{marker}.partial"
+        # Keeps this command's waiting files apart from any other's.
+        self._token = secrets.token_hex(8)
         self._staged_files: list[str] = []
         self._staged_texts: list[str] = []
         self._receipts = self._read_receipts(unreceipted)
 
     def names(self, subfolder: str = "") -> list[str]:
         folder = self._path(subfolder).removesuffix("/")
-        paths = self.system.ls(folder, detail=False) if self.system.exists(folder) else []
+        try:
+            paths = self.system.ls(folder, detail=False)
+        except FileNotFoundError:
+            return []
         # S3's consoles mark a new folder with an object of the folder's own name.
         return [path.rstrip("/").rpartition("/")[2] for path in paths if path != f"{folder}/"]
 
     def check_empty_or_earlier(self, what: str, allow_additions: bool) -> None:
         """Refuses a folder that is not the command's. With `allow_additions`, the user may have added files to it."""
-        names = set(self.names())
+        names = {name for name in self.names() if not self._is_bookkeeping(name)}
         is_earlier = self.marker in names and (allow_additions or names <= {self.marker, *self._receipts})
-        if (names and not is_earlier) or (self._is_local and Path(self.root).is_file()):
+        if (names and not is_earlier) or (self.is_local and Path(self.root).is_file()):
             earlier = f"an earlier {what}" if allow_additions else f"just an earlier {what}"
             raise UserError(f"{self.location} is neither empty nor {earlier}. Choose another out=.")
 
@@ -118,7 +143,7 @@ class Folder:
 
     def is_replaceable(self, name: str) -> bool:
         """Whether the file is absent, or as a command left it."""
-        if not self.system.exists(self._path(name)):
+        if not self._exists(name):
             return True
         # The user may have taken the new text in place of their edit.
         receipts = [*self._receipts.get(name, ()), *self._receipts.get(spare_name(name), ())]
@@ -131,9 +156,10 @@ class Folder:
         return not now["size"] or any(_fits(receipt, now) for receipt in receipts)
 
     def begin(self) -> None:
-        """Claims the folder. A marker without the command's summary shows work that did not finish."""
-        self._write_marker(self._receipts, {})
-        self._clear_staging()
+        """Marks the folder as the command's, and clears what a stopped command has left waiting in it."""
+        if not self._exists(self.marker):
+            self._write_marker(self._receipts, summary={})
+        self.clear_staging()
 
     def open(self, name: str) -> BinaryIO:
         self._staged_files.append(name)
@@ -141,34 +167,56 @@ class Folder:
 
     def write_text(self, name: str, text: str) -> None:
         self._staged_texts.append(name)
-        self.system.pipe_file(self._path(self._staged(name)), text.encode())
+        self._write(self._staged(name), text.encode())
 
     def finish(self, **summary: Any) -> dict[str, str]:
         """Puts the new files in place of the earlier ones. Returns the name that each has got."""
-        placed = {name: name for name in self._staged_files}
-        placed |= {name: name if self.is_replaceable(name) else spare_name(name) for name in self._staged_texts}
-        earlier = [name for name in self._receipts if self.is_replaceable(name)]
-        self.check_replaceable(name for name in placed.values() if name not in earlier)
+        replacement = self._plan_replacement()
+        self._mark_unfinished(replacement)
+        self._replace_files(replacement)
+        self._write_marker(replacement.receipts, summary)
+        return replacement.placed
 
-        written = {target: [self._receipt(self._staged(name))] for name, target in placed.items()}
-        both = {name: self._receipts.get(name, []) + written.get(name, []) for name in self._receipts | written}
-        self._write_marker(both, {})
-        # Old data goes before new data comes, so that a kill never leaves a mix. A text is replaced in one step.
-        texts = {placed[name] for name in self._staged_texts}
-        for name in earlier:
-            if name not in texts and self.system.exists(self._path(name)):
-                self.system.rm_file(self._path(name))
-        for name, target in placed.items():
-            if self._is_local:
-                Path(self._path(target)).parent.mkdir(exist_ok=True)
-            self.system.mv(self._path(self._staged(name)), self._path(target))
-        self._clear_staging()
-        self._write_marker(written, summary)
-        return placed
+    def clear_staging(self) -> None:
+        for name in self.names(self._staging):
+            self._remove(f"{self._staging}/{name}")
+        # An object store has no empty folders.
+        if self._exists(self._staging):
+            self.system.rmdir(self._path(self._staging))
+        for name in filter(self._is_half_written_marker, self.names()):
+            self._remove(name)
 
     def mark_as_written(self, **summary: Any) -> None:
         """Makes receipts for all that is in a folder which the command has filled by other means."""
         self._write_marker({name: [self._receipt(name)] for name in sorted(self.names())}, summary)
+
+    def _plan_replacement(self) -> Replacement:
+        """Does all the hashing and refusing, and changes nothing."""
+        placed = {name: name for name in self._staged_files}
+        placed |= {name: self._name_for_text(name) for name in self._staged_texts}
+        earlier = [name for name in self._receipts if self.is_replaceable(name)]
+        self.check_replaceable(sorted(set(placed.values()) - set(earlier)))
+        receipts = {target: [self._receipt(self._staged(name))] for name, target in placed.items()}
+        return Replacement(placed=placed, receipts=receipts, earlier=earlier)
+
+    def _name_for_text(self, name: str) -> str:
+        return name if self.is_replaceable(name) else spare_name(name)
+
+    def _mark_unfinished(self, replacement: Replacement) -> None:
+        """Takes the summary out of the marker. Each name gets both receipts, since a kill may leave either file."""
+        names = self._receipts | replacement.receipts
+        both = {name: self._receipts.get(name, []) + replacement.receipts.get(name, []) for name in names}
+        self._write_marker(both, summary={})
+
+    def _replace_files(self, replacement: Replacement) -> None:
+        # Old data goes before new data comes, so that a kill never leaves a mix. A text is replaced in one step.
+        texts = {replacement.placed[name] for name in self._staged_texts}
+        for name in replacement.earlier:
+            if name not in texts and self._exists(name):
+                self._remove(name)
+        for name, target in replacement.placed.items():
+            self._move(self._staged(name), target)
+        self.clear_staging()
 
     def _read_receipts(self, unreceipted: Iterable[str]) -> dict[str, list[Receipt]]:
         path = self._path(self.marker)
@@ -201,32 +249,45 @@ class Folder:
             name: [receipt or self._receipt(name) for receipt in listed if receipt or self._is_file(name)]
             for name, listed in receipts.items()
         }
-        content = json.dumps({"format": FORMAT_VERSION, **summary, "written": self._receipts}, indent=1).encode()
-        if self._is_local:
-            write_whole(Path(self._path(self.marker)), content)
-        else:
-            self.system.pipe_file(self._path(self.marker), content)
+        marker = {"format": FORMAT_VERSION, **summary, "written": self._receipts}
+        self._write(self.marker, json.dumps(marker, indent=1).encode())
 
     def _receipt(self, name: str) -> Receipt:
         size = self.system.size(self._path(name))
-        if self._is_local:
+        if self.is_local:
             return {"size": size, "sha256": sha256(Path(self._path(name)))}
         if size > MOST_REMOTE_BYTES_HASHED:
             return {"size": size}
         return {"size": size, "sha256": hashlib.sha256(self.system.cat_file(self._path(name))).hexdigest()}
 
-    def _clear_staging(self) -> None:
-        for name in self.names(self._staging):
-            self.system.rm_file(self._path(f"{self._staging}/{name}"))
-        # An object store has no empty folders.
-        if self.system.exists(self._path(self._staging)):
-            self.system.rmdir(self._path(self._staging))
+    def _is_bookkeeping(self, name: str) -> bool:
+        return name in (LOCK, CLAIMS) or self._is_half_written_marker(name)
+
+    def _is_half_written_marker(self, name: str) -> bool:
+        return fnmatchcase(name, f"{glob.escape(self.marker)}.*.partial")
+
+    def _write(self, name: str, content: bytes) -> None:
+        if self.is_local and name == self.marker:
+            write_whole(Path(self._path(name)), content)
+        else:
+            self.system.pipe_file(self._path(name), content)
+
+    def _move(self, name: str, target: str) -> None:
+        if self.is_local:
+            Path(self._path(target)).parent.mkdir(exist_ok=True)
+        self.system.mv(self._path(name), self._path(target))
+
+    def _remove(self, name: str) -> None:
+        self.system.rm_file(self._path(name))
+
+    def _exists(self, name: str) -> bool:
+        return self.system.exists(self._path(name))
 
     def _is_file(self, name: str) -> bool:
         return self.system.isfile(self._path(name))
 
     def _staged(self, name: str) -> str:
-        return f"{self._staging}/{key_of(name)}"
+        return f"{self._staging}/{key_of([self._token, name])}"
 
     def _path(self, name: str) -> str:
         return f"{self.root}/{name}"
@@ -235,22 +296,30 @@ class Folder:
 @contextmanager
 def user_folder(location: str, marker: str = MARKER, unreceipted: Iterable[str] = ()) -> Iterator[Folder]:
     """Opens a path or an fsspec URL. Within the block, a remote store's errors become messages."""
+    with file_system_at(location) as (system, root, full_location):
+        yield Folder(system, root, full_location, marker, unreceipted)
+
+
+@contextmanager
+def file_system_at(location: str) -> Iterator[tuple[Any, str, str]]:
+    """Gives a folder's fsspec file system, its path there, and its absolute path or URL."""
     import fsspec
 
     location = location.removeprefix("file://")
     if "://" not in location:
         root = str(Path(location).expanduser().absolute())
-        yield Folder(fsspec.filesystem("file", auto_mkdir=True), root, root, marker, unreceipted)
+        yield fsspec.filesystem("file", auto_mkdir=True), root, root
         return
     if re.search(r"[*?\[]|::|^https?:", location):
         raise UserError("out must be a folder, or the URL of one in a store such as S3, with none of * ? [ ::")
     try:
-        system, root = fsspec.core.url_to_fs(location, use_listings_cache=False)
+        # A cached client would go on with the endpoint and the keys of an earlier command in this process.
+        system, root = fsspec.core.url_to_fs(location, use_listings_cache=False, skip_instance_cache=True)
     except (ImportError, ValueError) as error:
         raise UserError(f"Cannot write to {location}: {error}") from error
     try:
-        yield Folder(system, root.rstrip("/"), location, marker, unreceipted)
-    except USER_ERRORS:
+        yield system, root.rstrip("/"), location
+    except (*USER_ERRORS, StageFailed):
         raise
     except Exception as error:  # Each client has its own error types.
         raise StageFailed(f"Cannot write to {location}: {type(error).__name__}: {error}") from error

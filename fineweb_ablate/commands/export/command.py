@@ -1,9 +1,9 @@
 """The export command: a variant's documents as Parquet or as nanotron's token files, with a data set card."""
 
 import re
-from pathlib import Path
 
 from fineweb_ablate.commands.export.card import card
+from fineweb_ablate.commands.export.folder import export_folder
 from fineweb_ablate.commands.export.parts import Parts
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
@@ -12,9 +12,8 @@ from fineweb_ablate.results import notes
 from fineweb_ablate.results.cataloguing import recipe_entries
 from fineweb_ablate.results.evidence import read_evidence
 from fineweb_ablate.results.funnel import read_dropped, read_problems
-from fineweb_ablate.store.files import check_is_folder
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name, user_folder
+from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name
 from fineweb_ablate.workflow.order import Workflow
 
 
@@ -22,9 +21,7 @@ def make_documents(workflow: Workflow) -> None:
     """Compute all that the export reads, once it is clear that the folder can take it."""
     experiment = workflow.graph.experiment
     name = _exported_variant(experiment)
-    out = str(experiment.config.out)
-    check_is_folder("out", Path(out))
-    with user_folder(out) as folder:
+    with export_folder(str(experiment.config.out)) as folder:
         _check_destination(folder)
     workflow.make_data(_parts(workflow, name).tasks, [name], catalogued=True)
 
@@ -36,10 +33,10 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
     recipe = experiment.recipes[name]
     parts = _parts(workflow, name)
     entries = recipe_entries(parts.variant, recipe)
-    on_source = notes.on_source(experiment, read_problems(entries, store))
+    on_source = notes.on_source(experiment, read_problems(entries, store), entries.files_left_out)
     on_decontamination = notes.on_decontamination(experiment, {name: entries}, store)
 
-    with user_folder(str(config.out)) as folder:
+    with export_folder(str(config.out)) as folder:
         # Making the data may have taken hours since the first check.
         _check_destination(folder)
         folder.begin()
