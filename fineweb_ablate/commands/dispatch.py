@@ -15,6 +15,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fineweb_ablate.commands import keys
+from fineweb_ablate.commands.destinations import check_destinations
 from fineweb_ablate.commands.execution import Execution, launch_points
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import Command, load
@@ -80,6 +81,9 @@ def _compute(command: Command, line: CommandLine, receive: Receiver, one_experim
         _check(command, experiment.config)
         if launcher and command.work and experiment.config.executor.name == "slurm":
             raise UserError("executor=slurm submits the whole sweep itself. Leave out hydra/launcher.")
+    if command.destination:
+        destinations = map(load(command.destination), experiments)
+        check_destinations(command.name, list(filter(None, destinations)))
 
     with offline(any(experiment.config.offline for experiment in experiments)), worker_pool() as pool:
         launched = launch_points(command, composed, launcher) if launcher and command.work else None

@@ -51,6 +51,8 @@ class Command:
     action_key: str | None = None
     # Returns what is wrong with the settings for this command, if anything is, before any work.
     problem_with: Callable[["Config"], str | None] = lambda config: None
+    # For a command that takes `out`: returns an experiment's Destination, or None if it writes nothing.
+    destination: str | None = None
 
     def as_overrides(self, words: Sequence[str]) -> tuple[str, ...]:
         return tuple(f"{self.action_key}={word}" if self.action_key and word.isalpha() else word for word in words)
@@ -184,6 +186,7 @@ COMMANDS = {
                 Key("out", "the experiment file to write; conf/experiment/discovered.yaml by default"),
             ),
             answer="discover:discover",
+            destination="destinations:file_named_by_out",
         ),
         Command(
             name="select",
@@ -198,6 +201,7 @@ COMMANDS = {
                 TRACKER,
             ),
             answer="select.command:select",
+            destination="destinations:file_named_by_out",
         ),
         Command(
             name="export",

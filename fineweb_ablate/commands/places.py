@@ -1,0 +1,89 @@
+"""Whether what a command writes would touch what it reads, be they paths, globs or URLs."""
+
+import glob
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
+
+from fsspec.registry import known_implementations
+from fsspec.utils import glob_translate
+
+LOCAL = ""
+
+
+class Place(NamedTuple):
+    """A file or a folder under the one name that all of its spellings share. It need not exist."""
+
+    # The kind of remote store, or LOCAL.
+    system: str
+    path: PurePosixPath
+
+    def is_within(self, other: "Place") -> bool:
+        """Whether it is `other`, or lies below it."""
+        return self.system == other.system and self.path.is_relative_to(other.path)
+
+
+def place_of(location: str | Path) -> Place:
+    location = str(location).removeprefix("file://")
+    protocol, is_url, path = location.partition("://")
+    if not is_url:
+        return Place(LOCAL, PurePosixPath(os.path.realpath(Path(location).expanduser())))
+    # s3 and s3a are one store, as are gs and gcs.
+    system = known_implementations.get(protocol, {}).get("class", protocol)
+    return Place(system, PurePosixPath("/", path.lstrip("/")))
+
+
+def is_glob(location: str) -> bool:
+    return glob.has_magic(location) and not Path(location).expanduser().exists()
+
+
+def places_behind_links(folder: Place) -> Iterator[Place]:
+    """Where the links in a local folder lead, at any depth and also behind other links."""
+    if folder.system != LOCAL:
+        return
+    seen = {folder}
+    unsearched = [folder]
+    while unsearched:
+        for parent, folders, files in os.walk(unsearched.pop().path):
+            for link in filter(Path.is_symlink, (Path(parent, name) for name in (*folders, *files))):
+                target = place_of(link)
+                # A link back to an outer folder is a loop, which is not read.
+                if target not in seen and not place_of(parent).is_within(target):
+                    seen.add(target)
+                    unsearched.append(target)
+                    yield target
+
+
+def glob_reaches(pattern: str, place: Place, is_folder: bool) -> bool:
+    """Whether the glob could match the file, or something in the folder, now or once that is written."""
+    pattern = pattern.removeprefix("file://")
+    if "://" in pattern:
+        system, whole = place_of(pattern)
+        fixed_start = Place(system, next(path for path in whole.parents if not glob.has_magic(str(path))))
+        if fixed_start.is_within(place):
+            return True
+        spellings = [place.path] if system == place.system else []
+    else:
+        whole = PurePosixPath(Path(pattern).expanduser().absolute())
+        spellings = []
+        # Any folder on the way to a match may be a link, which gives the place another path.
+        for start in (whole, *whole.parents):
+            for match in glob.iglob(str(start), recursive=True):  # noqa: PTH207
+                reached = place_of(match)
+                is_read = start == whole or not glob.has_magic(str(start))
+                if is_read and reached.is_within(place):
+                    return True
+                if place.is_within(reached):
+                    spellings.append(PurePosixPath(match) / place.path.relative_to(reached.path))
+
+    for spelling in spellings:
+        # For a folder, it is enough that the glob looks into it.
+        if _matches(whole, spelling) or (is_folder and _matches(whole.parent, spelling)):
+            return True
+    return False
+
+
+def _matches(pattern: PurePosixPath, path: PurePosixPath) -> bool:
+    return bool(re.match(glob_translate(str(pattern)), str(path)))
