@@ -215,6 +215,7 @@ COMMANDS = {
             work="export.command:make_documents",
             work_of_a_point="data:make_funnels",
             answer="export.command:export",
+            destination="export.command:destination",
             answers_in_a_job=True,
             merges_sweeps=False,
         ),
@@ -235,6 +236,7 @@ COMMANDS = {
                 Key("out", "the labels' file, or the student's folder"),
             ),
             answer="classifier.command:classifier",
+            destination="classifier.command:destination",
             action_key="classifier.action",
         ),
         Command(
@@ -246,6 +248,7 @@ COMMANDS = {
                 Key("out", "the folder to write the language's file into"),
             ),
             answer="thresholds:thresholds",
+            destination="thresholds:destination",
         ),
         Command(
             name="gc",

@@ -9,6 +9,7 @@ from pathlib import Path
 import yaml
 
 from data_pipeline.thresholds import derive_thresholds
+from fineweb_ablate.commands.destinations import Destination, if_local, inputs_of
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import bind
@@ -20,6 +21,14 @@ from fineweb_ablate.workflow.documents import Documents, only_recipe
 FORMAT_VERSION = 1
 FEWEST_DOCUMENTS = 100
 MOST_DOCUMENTS = 10_000
+
+
+def destination(experiment: Experiment) -> Destination:
+    config = experiment.config
+    file = _language_file(config)
+    recipe = experiment.recipes[only_recipe(experiment, "thresholds")]
+    inputs = [*inputs_of([recipe], config), *if_local("language_model", config.language_model)]
+    return Destination(str(file), is_folder=False, inputs=inputs)
 
 
 def thresholds(experiment: Experiment, documents: Documents) -> Outcome:

@@ -75,6 +75,17 @@ def gather(experiment: Experiment, documents: Documents) -> Examples:
     return Examples(training=training, held_out=held_out, threshold=threshold, top_score=top_score, notes=notes)
 
 
+def recipes_sampled(experiment: Experiment) -> list[Recipe]:
+    """The recipes that `gather` may draw examples from."""
+    settings = experiment.config.classifier
+    if not settings.positives:
+        return []
+    names = [*settings.positives, *_negatives(experiment)]
+    if VERIFIED in settings.positives:
+        names += experiment.variants
+    return [experiment.recipes[name] for name in names if name in experiment.recipes]
+
+
 def on_unscored(count: int) -> list[str]:
     return [f"{count:,} rows have no score, and are left out."] if count else []
 
@@ -86,8 +97,7 @@ def _subset(labelled: Labelled, is_in: list[bool]) -> Labelled:
 def _from_corpora(experiment: Experiment, documents: Documents) -> tuple[Labelled, list[str]]:
     """Positives scored 1 and negatives scored 0, with notes. Both are as many, so that 0.5 is the even chance."""
     settings = experiment.config.classifier
-    baseline = experiment.config.experiment.baseline
-    negatives = list(settings.negatives or filter(None, [baseline]))
+    negatives = _negatives(experiment)
     if not negatives:
         raise UserError("classifier.negatives must name random pages, such as [raw].")
     positives = [name for name in settings.positives if name != VERIFIED]
@@ -108,6 +118,11 @@ def _from_corpora(experiment: Experiment, documents: Documents) -> tuple[Labelle
         )
     count = min(len(good), len(bad), settings.sample)
     return Labelled([*islice(good, count), *bad[:count]], [1.0] * count + [0.0] * count), notes
+
+
+def _negatives(experiment: Experiment) -> list[str]:
+    config = experiment.config
+    return list(config.classifier.negatives or filter(None, [config.experiment.baseline]))
 
 
 def _verified_variants(experiment: Experiment) -> list[str]:

@@ -1,7 +1,9 @@
 """The export command: a variant's documents as Parquet or as nanotron's token files, with a data set card."""
 
 import re
+from pathlib import Path
 
+from fineweb_ablate.commands.destinations import Destination, evaluation_inputs, inputs_of
 from fineweb_ablate.commands.export.card import card
 from fineweb_ablate.commands.export.folder import export_folder
 from fineweb_ablate.commands.export.parts import Parts
@@ -12,9 +14,21 @@ from fineweb_ablate.results import notes
 from fineweb_ablate.results.cataloguing import recipe_entries
 from fineweb_ablate.results.evidence import read_evidence
 from fineweb_ablate.results.funnel import read_dropped, read_problems
+from fineweb_ablate.store.files import check_is_folder
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name
+from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_PART, Folder, spare_name, user_folder
 from fineweb_ablate.workflow.order import Workflow
+
+
+def destination(experiment: Experiment) -> Destination:
+    config = experiment.config
+    recipe = experiment.recipes[_exported_variant(experiment)]
+    out = str(config.out)
+    # Here too, so that a wrong folder of a sweep's last point stops the command before the first has begun.
+    check_is_folder("out", Path(out))
+    with user_folder(out) as folder:
+        folder.check_empty_or_earlier("export", allow_additions=True)
+    return Destination(out, is_folder=True, inputs=[*inputs_of([recipe], config), *evaluation_inputs(config)])
 
 
 def make_documents(workflow: Workflow) -> None:
