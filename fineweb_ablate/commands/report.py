@@ -54,7 +54,7 @@ def _report_and_track(stored: StoredExperiment, tracker: Tracker) -> Outcome:
         seed = None if stored.seed is None else f"seed{stored.seed}"
         stem = file_stem(catalog.name, stored.typed_variant, seed, catalog.sweep_id)
         outcome = _written(findings, tables, stem, stored.store.folder)
-        record_evidence(findings.verdicts, catalog, stored.store.folder)
+        record_evidence(findings, stored)
         if not stored.is_narrowed:
             tracker.summarise(catalog, tables)
     return outcome._replace(experiment=stored)

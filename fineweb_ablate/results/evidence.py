@@ -1,22 +1,27 @@
 """The verdicts that reports have given on a recipe's documents, under any name and in any experiment.
 
 An export's card shows them. `store/evidence/KEY.json` is named for the documents, and holds one verdict for each
-comparison: {"format": 1, "verdicts": {KEY: {"against": "raw", "verdict": "keep", "delta": 0.02, ...}}}
+comparison, with the report's warnings about it. Earlier releases stored no `warnings`.
+
+    {"format": 1, "verdicts": {KEY: {"against": "raw", "verdict": "keep", "delta": 0.02, ..., "warnings": ["..."]}}}
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
-from fineweb_ablate.results.catalog import Catalog
+from fineweb_ablate.results.catalog import Catalog, StoredExperiment
+from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.store.files import read_versioned, write_whole
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.verdicts.metrics import METRICS
 
 FORMAT_VERSION = 1
+# In the note on unreadable records, this comes before a quotation from the input.
+BEFORE_QUOTATION = " The first: "
 
 
 def as_evidence(verdict: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
@@ -32,15 +37,17 @@ def as_evidence(verdict: Mapping[str, Any], catalog: Catalog) -> dict[str, Any]:
     }
 
 
-def record_evidence(verdicts: Mapping[str, Mapping[str, Any]], catalog: Catalog, store: Path) -> None:
+def record_evidence(findings: Findings, experiment: StoredExperiment) -> None:
     """Keep each verdict with its variant's documents. A later look at one comparison replaces the earlier."""
-    for variant, verdict in verdicts.items():
+    catalog = experiment.catalog
+    store = experiment.store.folder
+    for variant, verdict in findings.verdicts.items():
         documents_key = catalog.recipes[variant].documents_key if variant in catalog.recipes else None
         comparison = _comparison_key(verdict["against"], catalog)
         if not documents_key or not comparison or verdict["delta"] is None:
             continue
         file = _file(documents_key, store)
-        evidence = as_evidence(verdict, catalog)
+        evidence = as_evidence(verdict, catalog) | {"warnings": _warnings(variant, findings, experiment)}
         if _read(file).get(comparison) != evidence:
             with FileLock(store / ".scratch" / "looks.lock"):
                 content = {"format": FORMAT_VERSION, "verdicts": _read(file) | {comparison: evidence}}
@@ -49,6 +56,32 @@ def record_evidence(verdicts: Mapping[str, Mapping[str, Any]], catalog: Catalog,
 
 def read_evidence(documents_key: str | None, store: Path) -> list[dict[str, Any]]:
     return list(_read(_file(documents_key, store)).values()) if documents_key else []
+
+
+def without_quotations(notes: Iterable[str]) -> list[str]:
+    """The notes, with no text from the input in them."""
+    return [note.partition(BEFORE_QUOTATION)[0] for note in notes]
+
+
+def _warnings(variant: str, findings: Findings, experiment: StoredExperiment) -> list[str]:
+    """The report's notes, but for those on the user's own files and those on variants that are not compared here."""
+    catalog = experiment.catalog
+    on_users_files = {
+        *experiment.notes,
+        *(note for recipe in catalog.recipes.values() for note in recipe.files_left_out),
+    }
+    compared = [variant, findings.verdicts[variant]["against"]]
+    involved = {*compared, *catalog.recipes_of(compared)}
+    names = {*catalog.variants, *catalog.recipes}
+    return without_quotations(
+        note for note in findings.notes if note not in on_users_files and _subject(note, names) in (None, *involved)
+    )
+
+
+def _subject(note: str, names: Iterable[str]) -> str | None:
+    """The variant that a note opens with, if any. In a sweep, one name may be the start of another."""
+    fitting = [name for name in names if note.startswith((f"Variant {name} ", f"Deduplication in {name} "))]
+    return max(fitting, key=len, default=None)
 
 
 def _comparison_key(reference: str, catalog: Catalog) -> str | None:

@@ -1,4 +1,7 @@
-"""An export's data set card: Markdown under the hub's YAML header, with the recipe, the funnel and the evidence."""
+"""An export's data set card: Markdown under the hub's YAML header, with the recipe, the funnel and the evidence.
+
+It is written to be published, so all that may hold a path or a URL goes through `publishing`.
+"""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -9,6 +12,7 @@ from typing import Any
 import yaml
 
 from fineweb_ablate.commands.export.parts import Counts
+from fineweb_ablate.commands.export.publishing import public_model_name, public_settings, public_text
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
 from fineweb_ablate.experiment.recipe import Recipe, Rehydrate
@@ -44,6 +48,7 @@ def card(
     config: Config,
     *,
     counts: Counts,
+    tokenizer_name: str,
     dropped: Mapping[str, int],
     notes: Sequence[str],
     evidence: Sequence[Mapping[str, Any]],
@@ -55,13 +60,13 @@ def card(
         f"{counts.documents:,} documents, chosen with {tool}. The source's terms apply.",
         "## Recipe",
         *_recipe(recipe, config),
-        *map(markdown_text, notes),
+        *map(_sentence, notes),
     ]
     if any(isinstance(step, Rehydrate) for step in recipe.steps):
         paragraphs.append(ON_COPIES[config.format])
     paragraphs += [
         "## Funnel",
-        *_funnel(name, counts, dropped),
+        *_funnel(name, counts, tokenizer_name, dropped),
         "## Evidence",
         *_evidence_in_store(evidence),
         *_evidence_in_recipe_file(recipe, config),
@@ -83,7 +88,7 @@ def _recipe(recipe: Recipe, config: Config) -> list[str]:
     if recipe.source.path and recipe.source.format != "hub":
         source["path"] = public(recipe.source.path)
     paragraphs = [_yaml_block(as_variant(_without_users_files(recipe), config) | {"source": source})]
-    language = {key: public(value) if "://" in value else value for key, value in language_settings(config).items()}
+    language = language_settings(config)
     if language:
         paragraphs += ["With these settings:", _yaml_block(language)]
     step_names = ", ".join(step.name for step in recipe.steps) or "none"
@@ -99,23 +104,36 @@ def _without_users_files(recipe: Recipe) -> Recipe:
     return replace(recipe, lineage=tuple(lineage))
 
 
-def _funnel(name: str, counts: Counts, dropped: Mapping[str, int]) -> list[str]:
+def _funnel(name: str, counts: Counts, tokenizer_name: str, dropped: Mapping[str, int]) -> list[str]:
     rows = [
         ["documents in", counts.documents + sum(dropped.values())],
         *([f"dropped by {reason}", count] for reason, count in dropped.items() if count),
         ["documents kept", counts.documents],
     ]
     if counts.tokens is not None:
-        rows.append(["tokens kept", counts.tokens])
+        rows.append([f"tokens kept, by the tokenizer {public_model_name(tokenizer_name)}", counts.tokens])
     return [markdown(Table([Column("count of"), Column(name, ",")], rows)).strip()]
 
 
 def _evidence_in_store(evidence: Sequence[Mapping[str, Any]]) -> list[str]:
     if not evidence:
         return ["No verdict on these documents is in the store that they were exported from."]
+    evidence = [_with_public_names(verdict) for verdict in evidence]
     rows = [[verdict.get(column.title) for column in EVIDENCE_COLUMNS] for verdict in evidence]
     table = markdown(Table(EVIDENCE_COLUMNS, rows)).strip()
-    return [table, "A positive delta is better, and low to high is its 95% interval."]
+    paragraphs = [table, "A positive delta is better, and low to high is its 95% interval."]
+    for number, verdict in enumerate(evidence, 1):
+        row = f"row {number} ({verdict['verdict']} against {markdown_text(verdict['against'])})"
+        if "warnings" not in verdict:
+            paragraphs.append(f"The report's warnings on {row} were not stored. Reporting again stores them.")
+        elif verdict["warnings"]:
+            paragraphs.append(f"The report's warnings on {row}:")
+            paragraphs.append("\n".join(f"- {_sentence(warning)}" for warning in verdict["warnings"]))
+    return paragraphs
+
+
+def _with_public_names(verdict: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: public_text(value) if isinstance(value, str) else value for key, value in verdict.items()}
 
 
 def _evidence_in_recipe_file(recipe: Recipe, config: Config) -> list[str]:
@@ -124,9 +142,14 @@ def _evidence_in_recipe_file(recipe: Recipe, config: Config) -> list[str]:
     is_unchanged = as_variant(recipe, config).keys() == {"extends"}
     if not (is_unchanged and files and files[-1].evidence):
         return []
-    return ["The recipe's file records this, perhaps from other input:", _yaml_block(files[-1].evidence)]
+    evidence = _with_public_names(files[-1].evidence)
+    return ["The recipe's file records this, perhaps from other input:", _yaml_block(evidence)]
+
+
+def _sentence(note: str) -> str:
+    return markdown_text(public_text(note))
 
 
 def _yaml_block(values: Mapping[str, Any]) -> str:
     # Unlike a fence, indentation cannot be closed by the text within it.
-    return indent(as_yaml(values).rstrip(), "    ")
+    return indent(as_yaml(public_settings(values)).rstrip(), "    ")

@@ -12,7 +12,7 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.cataloguing import recipe_entries
-from fineweb_ablate.results.evidence import read_evidence
+from fineweb_ablate.results.evidence import read_evidence, without_quotations
 from fineweb_ablate.results.funnel import read_dropped, read_problems
 from fineweb_ablate.store.files import check_is_folder
 from fineweb_ablate.store.reader import Store
@@ -47,8 +47,9 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
     recipe = experiment.recipes[name]
     parts = _parts(workflow, name)
     entries = recipe_entries(parts.variant, recipe)
-    on_source = notes.on_source(experiment, read_problems(entries, store), entries.files_left_out)
-    on_decontamination = notes.on_decontamination(experiment, {name: entries}, store)
+    remarks = notes.on_source(experiment, read_problems(entries, store), entries.files_left_out)
+    remarks += notes.on_decontamination(experiment, {name: entries}, store)
+    only_for_the_user = {*experiment.notes, *entries.files_left_out}
 
     with export_folder(str(config.out)) as folder:
         # Making the data may have taken hours since the first check.
@@ -60,14 +61,14 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
             recipe,
             config,
             counts=counts,
+            tokenizer_name=parts.tokenizer_name,
             dropped=read_dropped(entries, store),
-            notes=on_decontamination,
+            notes=without_quotations(note for note in remarks if note not in only_for_the_user),
             evidence=read_evidence(entries.documents_key, store.folder),
         )
         folder.write_text(EXPORT_CARD, text)
         card_name = folder.finish(variant=name, documents=counts.documents)[EXPORT_CARD]
 
-    remarks = on_source + on_decontamination
     if card_name != EXPORT_CARD:
         remarks.append(f"You have edited {EXPORT_CARD}, so the new card is {card_name}.")
     if not counts.documents:
