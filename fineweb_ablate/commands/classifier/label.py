@@ -8,12 +8,13 @@ It writes JSON Lines, which `classifier train` reads. `score` is null where the 
 
 import json
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from data_pipeline import DataError
 from data_pipeline.classifiers.labels import TOP_SCORE
-from data_pipeline.classifiers.teacher import PLACEHOLDER, parse_score, read_rubric
+from data_pipeline.classifiers.teacher import PLACEHOLDER, parse_score, read_rubric, why_unfinished
 from fineweb_ablate.commands.classifier.teacher import Reply, Teacher
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
@@ -27,6 +28,9 @@ from fineweb_ablate.workflow.documents import Document, Documents
 FORMAT_VERSION = 1
 TRIAL_DOCUMENT = "Water boils at a lower temperature on a mountain, because the air presses on it less."
 REPLY_CHARACTERS_SHOWN = 200
+# So many documents are asked about first. The command stops if this share of them get no score.
+FIRST_DOCUMENTS = 20
+SHARE_UNSCORED_TO_STOP = 0.9
 
 
 def labels_file(config: Config) -> Path:
@@ -46,7 +50,7 @@ def label(config: Config, recipe: str, documents: Documents) -> Outcome:
 
     sample = documents.sample(recipe, settings.sample, settings.seed)
     prompts = [rubric.replace(PLACEHOLDER, document.text[: settings.characters]) for document in sample]
-    replies = teacher.ask(prompts)
+    replies = _ask_first(teacher, prompts[:FIRST_DOCUMENTS]) + teacher.ask(prompts[FIRST_DOCUMENTS:])
     write_own(file, _as_json_lines(sample, replies, settings), config.store)
 
     counts = Counter(map(_score_in, replies))
@@ -70,9 +74,45 @@ def label(config: Config, recipe: str, documents: Documents) -> Outcome:
 
 def _try_out(teacher: Teacher, rubric: str) -> None:
     """Ask about one made-up document, so that a wrong teacher stops the command before the sample is built."""
-    (reply,) = teacher.ask([rubric.replace(PLACEHOLDER, TRIAL_DOCUMENT)])
+    prompts = [rubric.replace(PLACEHOLDER, TRIAL_DOCUMENT)]
+    with _forgetting_if_stopped(teacher, prompts):
+        (reply,) = teacher.ask(prompts)
+        if isinstance(reply, DataError):
+            raise reply
+        if cause := why_unfinished(reply):
+            raise UserError(f"A trial document got no score. {cause}")
+
+
+def _ask_first(teacher: Teacher, prompts: Sequence[str]) -> list[Reply]:
+    """The replies on the sample's first documents. If nearly none has a score, the rest would be paid for in vain."""
+    with _forgetting_if_stopped(teacher, prompts):
+        replies = teacher.ask(prompts)
+        unscored = [reply for reply in replies if _score_in(reply) is None]
+        if len(unscored) >= SHARE_UNSCORED_TO_STOP * FIRST_DOCUMENTS:
+            cause = Counter(map(_why_unscored, unscored)).most_common(1)[0][0]
+            example = next(reply for reply in unscored if _why_unscored(reply) == cause)
+            raise UserError(
+                f"{len(unscored)} of the first {len(replies)} replies have no score. {cause} {_example(example)}"
+            )
+    return replies
+
+
+@contextmanager
+def _forgetting_if_stopped(teacher: Teacher, prompts: Sequence[str]) -> Iterator[None]:
+    """The replies that stop a command must not stop the next, for which the user may have changed only the server."""
+    try:
+        yield
+    except (UserError, DataError):
+        teacher.forget_unscored(prompts)
+        raise
+
+
+def _why_unscored(reply: Reply) -> str:
     if isinstance(reply, DataError):
-        raise reply
+        return "The teacher refuses them. If they are too long for it, lower classifier.characters."
+    return why_unfinished(reply) or (
+        'The teacher does not state one whole score, as in "Score: 3". Try another classifier.rubric or teacher.'
+    )
 
 
 def _score_in(reply: Reply) -> int | None:
@@ -101,6 +141,8 @@ def _notes(recipe: str, replies: Sequence[Reply], teacher: Teacher, settings: Cl
     unscored = [reply for reply in replies if _score_in(reply) is None]
     if unscored:
         notes.append(f"{len(unscored):,} documents have no score, and none is guessed. {_example(unscored[0])}")
+    causes = Counter(why_unfinished(reply) for reply in unscored if isinstance(reply, str))
+    notes += [f"For {count:,} of them: {cause}" for cause, count in causes.items() if cause]
     return notes
 
 

@@ -17,12 +17,13 @@ from typing import Any
 from filelock import FileLock
 
 from data_pipeline import DataError
-from data_pipeline.classifiers.teacher import Endpoint, LocalTeacher
+from data_pipeline.classifiers.teacher import Endpoint, LocalTeacher, parse_score
 from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES, console
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.classifier import ClassifierConfig
 from fineweb_ablate.inputs.models import identity_of, locate, pinned
 from fineweb_ablate.stages.devices import choose_device
+from fineweb_ablate.store.files import write_whole
 from fineweb_ablate.store.keys import key_of
 
 FORMAT_VERSION = 1
@@ -59,6 +60,15 @@ class Teacher:
             if unanswered:
                 replies |= self._ask_and_store(unanswered)
         return [replies[key_of(prompt)] for prompt in prompts]
+
+    def forget_unscored(self, prompts: Sequence[str]) -> None:
+        """Delete the stored replies to these prompts that state no score, so that they are asked again."""
+        keys = set(map(key_of, prompts))
+        with self._lock:
+            rows = list(self._stored_rows())
+            kept = [row for row in rows if row["prompt"] not in keys or parse_score(row["reply"]) is not None]
+            if len(kept) < len(rows):
+                write_whole(self.file, "\n".join(map(json.dumps, kept)).encode())
 
     def _stored_rows(self) -> Iterator[dict[str, Any]]:
         if not self.file.exists():
