@@ -61,29 +61,26 @@ def glob_reaches(pattern: str, place: Place, is_folder: bool) -> bool:
     pattern = pattern.removeprefix("file://")
     if "://" in pattern:
         system, whole = place_of(pattern)
-        fixed_start = Place(system, next(path for path in whole.parents if not glob.has_magic(str(path))))
-        if fixed_start.is_within(place):
-            return True
+        fixed_start = next(path for path in whole.parents if not glob.has_magic(str(path)))
+        is_read_now = Place(system, fixed_start).is_within(place)
         spellings = [place.path] if system == place.system else []
     else:
-        whole = PurePosixPath(Path(pattern).expanduser().absolute())
-        spellings = []
-        # Any folder on the way to a match may be a link, which gives the place another path.
-        for start in (whole, *whole.parents):
-            for match in glob.iglob(str(start), recursive=True):  # noqa: PTH207
-                reached = place_of(match)
-                is_read = start == whole or not glob.has_magic(str(start))
-                if is_read and reached.is_within(place):
-                    return True
-                if place.is_within(reached):
-                    spellings.append(PurePosixPath(match) / place.path.relative_to(reached.path))
-
-    for spelling in spellings:
-        # For a folder, it is enough that the glob looks into it.
-        if _matches(whole, spelling) or (is_folder and _matches(whole.parent, spelling)):
-            return True
-    return False
+        whole = PurePosixPath(glob.escape(str(Path.cwd())), Path(pattern).expanduser())
+        is_read_now = any(place_of(match).is_within(place) for match in _local_matches(whole))
+        spellings = list(_spellings_along(whole, place))
+    # For a folder, it is enough that the glob looks into it.
+    patterns = [whole, whole.parent] if is_folder else [whole]
+    return is_read_now or any(re.match(glob_translate(str(part)), str(path)) for part in patterns for path in spellings)
 
 
-def _matches(pattern: PurePosixPath, path: PurePosixPath) -> bool:
-    return bool(re.match(glob_translate(str(pattern)), str(path)))
+def _spellings_along(pattern: PurePosixPath, place: Place) -> Iterator[PurePosixPath]:
+    """The place's paths as a local glob would come upon them: any folder on the way may be a link."""
+    for start in (pattern, *pattern.parents):
+        for match in _local_matches(start):
+            reached = place_of(match)
+            if place.is_within(reached):
+                yield PurePosixPath(match) / place.path.relative_to(reached.path)
+
+
+def _local_matches(pattern: PurePosixPath) -> Iterator[str]:
+    return glob.iglob(str(pattern), recursive=True)  # noqa: PTH207

@@ -35,6 +35,7 @@ def test_evidence_without_warnings_is_read_and_said_to_lack_them(copy):
     assert "This is a screen" in card_of(*settings, cwd=copy)
 
 
+@pytest.mark.slow
 def test_warnings_are_the_variants_own_and_quote_neither_folders_nor_input(tmp_path, articles):
     private = tmp_path / "private project"
     files = {
@@ -62,6 +63,7 @@ def test_warnings_are_the_variants_own_and_quote_neither_folders_nor_input(tmp_p
     assert [text for text in (*private_texts, "Variant other", "Deduplication in") if text in card] == []
 
 
+@pytest.mark.slow
 def test_the_card_of_a_simulated_crawl_says_so(tmp_path):
     assert "This crawl is simulated" in card_of("variant=raw", "count_tokens=false", cwd=tmp_path)
 

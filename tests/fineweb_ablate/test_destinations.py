@@ -53,7 +53,7 @@ def check(out, source):
         ("linked", "disk/clean", "is inside the target of a link in"),
         ("ahead", "later", "is the target of a link in"),
         ("crawl/*.jsonl", "crawl", "is within reach of"),
-        ("crawl/x/*.jsonl", "crawl", "is within reach of"),
+        ("linked/deep/more/*.jsonl", "disk", "is within reach of"),
         ("crawl/**/*.parquet", "crawl/x/clean", "is within reach of"),
         ("*/part-00003.parquet", "clean", "is within reach of"),
         ("linked/*/*/*/*.parquet", "disk/clean", "is within reach of"),
@@ -91,6 +91,14 @@ def test_an_out_that_touches_the_source_is_refused(folder, source, out, relation
 )
 def test_a_neighbour_of_the_source_is_allowed(folder, source, out):
     assert check(out, source) is None
+
+
+def test_brackets_in_the_current_folders_name_are_no_glob(tmp_path, monkeypatch):
+    write_files(tmp_path, {"run [1]/crawl/x/a.jsonl": "{}"})
+    monkeypatch.chdir(tmp_path / "run [1]")
+    for source, out in (("crawl/x/*.jsonl", "crawl"), ("*/*.parquet", "clean")):
+        with pytest.raises(UserError, match="is within reach of"):
+            check(out, source)
 
 
 def test_an_export_never_becomes_its_own_source(folder):
