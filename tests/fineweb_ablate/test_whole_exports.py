@@ -143,17 +143,20 @@ def killed_at(step, out, monkeypatch):
     indirect=["parent"],
 )
 def test_a_kill_at_any_step_leaves_one_whole_export_or_none_and_the_next_recovers(parent, before, monkeypatch):
+    monkeypatch.setattr(locks, "SECONDS_BETWEEN_RENEWALS", 60)
     users_files = {} if before == "nothing" else dict(USERS_FILES)
     card = "README.md"
     if before == "edited export":
         users_files["README.md"] = b"edited"
         card = "README.new.md"
+    earlier_files = {}
+    if before != "nothing":
+        export(f"{parent}/earlier", OLD)
+        earlier_files = contents(f"{parent}/earlier") | users_files
     seen = []
     for step in count():
         out = f"{parent}/{step}/out"
-        if before != "nothing":
-            export(out, OLD)
-            put(out, users_files)
+        put(out, earlier_files)
         try:
             with killed_at(step, out, monkeypatch):
                 export(out, NEW)
@@ -175,7 +178,8 @@ def test_a_kill_at_any_step_leaves_one_whole_export_or_none_and_the_next_recover
         export(out, ["next"])
         files = contents(f"{parent}/{step}")
         assert files.keys() == {f"out/{name}" for name in (MARKER, card, "part-00000.parquet", *users_files)}
-        assert users_files.items() <= contents(out).items() and texts_in(contents(out)) == ["next"]
+        files = {name.removeprefix("out/"): content for name, content in files.items()}
+        assert users_files.items() <= files.items() and texts_in(files) == ["next"]
     assert texts_in(contents(out)) == NEW
     assert None in seen and (OLD in seen) == (before != "nothing") and len(seen) > 8
 
