@@ -35,7 +35,8 @@ def inspect(workflow: Workflow) -> Outcome:
 
     inspections = {}
     display: list[RenderableType] = []
-    all_notes = notes.on_source(experiment, [])
+    files_left_out = [note for variant in variants for note in variant.files_left_out]
+    all_notes = notes.on_source(experiment, problems=[], files_left_out=files_left_out)
     for variant in variants:
         recipe = experiment.recipes[variant.name]
         shards = shards_to_read(variant.shards, store)
