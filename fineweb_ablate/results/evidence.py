@@ -9,11 +9,10 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from fineweb_ablate.results.catalog import Catalog
 from fineweb_ablate.store.files import read_versioned, write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.verdicts.metrics import METRICS
 
 FORMAT_VERSION = 1
@@ -41,7 +40,7 @@ def record_evidence(verdicts: Mapping[str, Mapping[str, Any]], catalog: Catalog,
             continue
         file, evidence = _file(documents_key, store), as_evidence(verdict, catalog)
         if _read(file).get(comparison) != evidence:
-            with FileLock(store / ".scratch" / "looks.lock"):
+            with locked(store / ".scratch" / "looks.lock"):
                 content = {"format": FORMAT_VERSION, "verdicts": _read(file) | {comparison: evidence}}
                 write_whole(file, json.dumps(content).encode())
 

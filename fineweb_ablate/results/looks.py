@@ -8,10 +8,9 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
 
-from filelock import FileLock
-
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.files import read_versioned, write_whole
+from fineweb_ablate.store.locks import locked
 
 FORMAT_VERSION = 1
 
@@ -30,7 +29,7 @@ def record_looks(store: Path, current: Mapping[str, Look]) -> dict[str, int]:
     looks = _read(file)
     # Reading results again writes nothing, and so works in a store that is read-only.
     if any(_is_new(look, looks) for look in current.values()):
-        with FileLock(store / ".scratch" / "looks.lock"):
+        with locked(store / ".scratch" / "looks.lock"):
             looks = _read(file)
             for look in current.values():
                 if _is_new(look, looks):

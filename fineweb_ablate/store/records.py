@@ -10,16 +10,17 @@ import os
 import secrets
 import time
 from collections.abc import Iterable, Mapping
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from filelock import FileLock
 from pydantic import TypeAdapter
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.command_line import CommandLine
 from fineweb_ablate.store.files import read_versioned, write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.store.tasks import Task, walk
 
 FORMAT_VERSION = 1
@@ -64,8 +65,8 @@ def record_file(store: Path, record_id: str) -> Path:
     return store / "experiments" / f"{record_id}.json"
 
 
-def records_lock(store: Path) -> FileLock:
-    return FileLock(store / ".scratch" / "experiments.lock")
+def records_lock(store: Path) -> AbstractContextManager[None]:
+    return locked(store / ".scratch" / "experiments.lock")
 
 
 def read_record(store: Path, record_id: str) -> Record | None:

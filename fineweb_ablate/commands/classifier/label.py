@@ -9,8 +9,6 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from filelock import FileLock
-
 from data_pipeline import DataError
 from data_pipeline.classifiers.labels import TOP_SCORE
 from data_pipeline.classifiers.teacher import PLACEHOLDER, Endpoint, LocalTeacher, parse_score, read_rubric
@@ -24,6 +22,7 @@ from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.store.user_files import check_replaceable, write_own
 from fineweb_ablate.workflow.documents import Documents, only_recipe
 
@@ -47,7 +46,7 @@ class Teacher:
     def ask(self, prompts: list[str]) -> list[str | DataError]:
         """A refusal is not kept, so it is asked again next time."""
         by_key = {key_of(prompt): prompt for prompt in prompts}
-        with FileLock(self.file.with_suffix(".lock")), self.file.open("a+", encoding="ascii") as journal:
+        with locked(self.file.with_suffix(".lock")), self.file.open("a+", encoding="ascii") as journal:
             journal.seek(0)
             replies: dict[str, str | DataError] = {}
             for line in journal:

@@ -13,8 +13,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.executors.protocol import RUN_STAGES, Action, RunAction
 from fineweb_ablate.executors.slurm import client, job, resources
@@ -25,6 +23,7 @@ from fineweb_ablate.experiment.executor import ExecutorConfig, Resources
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.tasks import Task
 
@@ -225,5 +224,5 @@ def submitting(store: Path, settings: ExecutorConfig, experiment_id: str, log: W
     """An executor for one submission. Two users who submit at once take turns, or both would find the queue empty."""
     if re.search(r"[%\\\x00-\x1f]", str(store)):
         raise UserError("Slurm cannot write logs to a workdir whose path has a %, a backslash or a control character.")
-    with FileLock(store / ".scratch" / "slurm.lock"):
+    with locked(store / ".scratch" / "slurm.lock"):
         yield SlurmExecutor(store, settings, experiment_id, log)

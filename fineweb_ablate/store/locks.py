@@ -1,0 +1,60 @@
+"""Locks that hold across machines, end with their holder, and leave no file behind.
+
+A holder deletes the lock's file before it lets go. A process that was waiting then gets a lock on a file that no
+longer has the name, which excludes nobody, so it starts again. filelock will not do: it leaves its files, and takes
+one for deleted only when it has no link left, whereas NFS renames a deleted file that is still open.
+"""
+
+import fcntl
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from fineweb_ablate.store.files import unless_read_only
+
+
+@contextmanager
+def locked(file: Path) -> Iterator[None]:
+    """Waits for the lock, and holds it for the length of the block."""
+    file.parent.mkdir(parents=True, exist_ok=True)
+    while True:
+        with _attempt(file, os.O_RDWR | os.O_CREAT, fcntl.LOCK_EX) as is_ours:
+            if is_ours:
+                yield
+                return
+
+
+def is_held(file: Path) -> bool:
+    """Whether a live process holds the lock."""
+    return not delete_if_idle(file)
+
+
+def delete_if_idle(file: Path) -> bool:
+    """Deletes a lock's file that a killed holder has left. False if a live one has it."""
+    try:
+        with unless_read_only(), suppress(FileNotFoundError), _attempt(file, os.O_RDWR, fcntl.LOCK_EX | fcntl.LOCK_NB):
+            pass
+    except BlockingIOError:
+        return False
+    return True
+
+
+@contextmanager
+def _attempt(file: Path, open_flags: int, lock_flags: int) -> Iterator[bool]:
+    """Locks the file that has this name now, and tells whether it still has it once the lock is granted."""
+    descriptor = os.open(file, open_flags, 0o666)
+    is_ours = False
+    try:
+        fcntl.flock(descriptor, lock_flags)
+        with suppress(FileNotFoundError):
+            is_ours = os.path.samestat(os.fstat(descriptor), file.stat())
+        yield is_ours
+    finally:
+        if is_ours:
+            # In a shared folder, it may be another user's.
+            with unless_read_only():
+                file.unlink(missing_ok=True)
+        # Closing is not enough if a forked child has the descriptor too.
+        fcntl.flock(descriptor, fcntl.LOCK_UN)
+        os.close(descriptor)
