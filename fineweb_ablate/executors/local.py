@@ -18,10 +18,12 @@ from fineweb_ablate.executors.worker_pool import WorkerKind, WorkerPool
 from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.stages.devices import choose_device
+from fineweb_ablate.store.damage import DamagedEntry, known_damage
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.files import write_whole
 from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.tasks import Assignment, Task
+from fineweb_ablate.text import printable
 from training import Diverged
 
 CORES, GPUS = "cores", "GPUs"
@@ -67,19 +69,20 @@ class LocalExecutor:
         """Fill the assignments' entries, each after those whose keys `needs` has for it.
 
         After a failure nothing new starts, and what is running may finish and be stored. A run that diverges holds
-        up only its own scoring, unless no run has yet shown the settings to be sound.
+        up only its own scoring, unless no run has yet shown the settings to be sound. A damaged entry holds up only
+        what reads it, so that one pass finds all such entries.
         """
         if not assignments:
             return
         for assignment in assignments:
             if assignment.stage.name in self.left_to_other_jobs:
-                raise StageFailed(
-                    f"Another job should have done this, and has not: {assignment.label}. Run the command again."
-                )
+                problem = f"Another job should have done this, and has not: {assignment.label}. Run the command again."
+                raise StageFailed("\n".join(filter(None, [known_damage(assignment.entry), problem])))
         schedule = Schedule(assignments, needs, self._place)
         running: dict[Future[bool], Assignment] = {}
         failure: BaseException | None = None
         divergence: BaseException | None = None
+        damage: DamagedEntry | None = None
         with Progress(assignments) as progress:
             while True:
                 if self.is_cancelled():
@@ -96,6 +99,8 @@ class LocalExecutor:
                     schedule.finish(assignment, has_succeeded=not error)
                     if not error:
                         progress.advance()
+                    elif isinstance(error, DamagedEntry):
+                        damage = DamagedEntry(damage.descriptions | error.descriptions) if damage else error
                     elif isinstance(error, Diverged) and self._has_trained_a_run():
                         divergence = divergence or error
                     else:
@@ -103,6 +108,8 @@ class LocalExecutor:
                 progress.show(list(running.values()))
         if failure:
             raise failure
+        if damage:
+            raise damage
         if divergence:
             divergence.add_note("The other runs are done. `report` judges them, and lists what failed.")
             raise divergence
@@ -144,5 +151,7 @@ class LocalExecutor:
 def _clear_last_attempt(assignment: Assignment) -> None:
     entry = assignment.entry
     entry.failure_file.unlink(missing_ok=True)
-    if entry.path.exists() and not entry.is_complete():
+    if damage := known_damage(entry):
+        console.print(printable(f"{damage} Computing it again: {assignment.label}"))
+    elif entry.path.exists() and not entry.is_complete():
         console.print(f"Files are missing or cut short in {entry.path}. Computing it again: {assignment.label}")

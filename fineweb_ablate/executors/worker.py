@@ -15,6 +15,7 @@ from queue import SimpleQueue
 
 from fineweb_ablate.errors import StageFailed
 from fineweb_ablate.library_errors import FAILURES, USER_ERRORS
+from fineweb_ablate.store.guards import guarding, guarding_a_run
 from fineweb_ablate.store.tasks import Assignment, Counts, Output
 from training.signals import on_signals
 
@@ -37,8 +38,10 @@ def fill_entry(assignment: Assignment) -> bool:
         if stage.resumable:
             signal_handlers.enter_context(on_signals(signals.add))
         out = Output(folder, entry.progress_file, entry.unfinished / "checkpoints", signals)
+        guard = guarding_a_run(assignment.reads, out.resume_folder) if stage.resumable else guarding(assignment.reads)
         assignment.check_unchanged()
-        counts = stage.function(out, **assignment.arguments)
+        with guard:
+            counts = stage.function(out, **assignment.arguments)
         # Training reads its starting point once, and is not thrown away for what happens to it later.
         if not stage.resumable:
             assignment.check_unchanged()

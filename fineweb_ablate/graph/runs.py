@@ -12,7 +12,7 @@ from fineweb_ablate.stages.formats import TOKEN_FILE
 from fineweb_ablate.stages.train import TRAIN
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.store.tasks import Task, library_versions
+from fineweb_ablate.store.tasks import Part, Task, library_versions
 from training.config import export_name
 
 
@@ -40,17 +40,27 @@ def train_task(
     }
     inputs: dict[str, Task] = {}
     files: dict[Path, int] = {}
+    reads = [Part(stream), Part(tokenizer)]
     if isinstance(start, Task):
+        last_checkpoint = export_name(start.settings["train"].steps)
         inputs["base"] = start
+        reads.append(Part(start, last_checkpoint))
         fingerprints["start_from"] = start.key
-        context["start_from"] = str(start.entry(config.store).path / export_name(start.settings["train"].steps))
+        context["start_from"] = str(start.entry(config.store).path / last_checkpoint)
     elif start:
         files = start.files
         fingerprints["start_from"] = key_of(start.identity)
         context["start_from"] = start.location
         context["start_revision"] = start.revision
     return Task(
-        TRAIN, f"train {label}", inputs=inputs, settings=settings, identity=fingerprints, context=context, files=files
+        TRAIN,
+        f"train {label}",
+        inputs=inputs,
+        settings=settings,
+        identity=fingerprints,
+        context=context,
+        files=files,
+        reads=reads,
     )
 
 
@@ -64,6 +74,7 @@ def eval_run_tasks(label: str, run: Task, step: int, items: Mapping[str, Entry],
             settings={"step": step},
             identity=group.identity,
             context=group.context,
+            reads=[Part(run, export_name(step)), *group.reads],
         )
         for group in _item_groups(items, config)
     ]
@@ -78,6 +89,7 @@ def eval_model_tasks(model: Pretrained, items: Mapping[str, Entry], config: Conf
             identity=group.identity | {"model": model.identity},
             context=group.context | {"model": model.location, "revision": model.revision},
             files=model.files,
+            reads=group.reads,
         )
         for group in _item_groups(items, config)
     ]
@@ -89,6 +101,7 @@ class _ItemGroup(NamedTuple):
     label_suffix: str
     identity: dict[str, Any]
     context: dict[str, Any]
+    reads: list[Part]
 
 
 def _item_groups(items: Mapping[str, Entry], config: Config) -> Iterator[_ItemGroup]:
@@ -108,4 +121,4 @@ def _item_groups(items: Mapping[str, Entry], config: Config) -> Iterator[_ItemGr
             "batch_size": config.eval.batch_size,
             "device": config.executor.device,
         }
-        yield _ItemGroup(label_suffix, identity, context)
+        yield _ItemGroup(label_suffix, identity, context, [Part(entry) for entry in entries.values()])

@@ -14,4 +14,7 @@ back to 50 finds select/c2d4... still there.
 `keys` says what enters a key, `tasks` describes an entry before it exists, `entries` fills one whole or not at all, and
 `reader` reads it. `records` notes which entries each experiment uses. `user_files` guards what commands write outside
 the store.
+
+Files can be damaged after they are stored. An entry's manifest has their `checksums`, `damage` checks them for a
+reader, and `marks` remembers what was found, so that the entry is built again.
 """

@@ -1,5 +1,6 @@
 """A task is one store entry to fill. Tasks name the tasks that they read, and so form the stage graph."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
@@ -8,8 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.store.entries import Entry
-from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.entries import WHOLE, Entry
+from fineweb_ablate.store.keys import KEY_PATTERN, key_of
 
 # What a stage's function returns, for its manifest: small facts that can be read without the entry's files.
 Counts = dict[str, Any]
@@ -65,6 +66,24 @@ class Stage:
     tokens_written: Callable[["Task"], int] | None = None
 
 
+class Part(NamedTuple):
+    """A file or a folder that a task reads, of one of its inputs or of an entry whose path is in its context."""
+
+    of: "Task | Entry"
+    name: str = WHOLE
+
+
+class Read(NamedTuple):
+    """What a worker checks of one entry before a task reads it."""
+
+    entry: Entry
+    parts: tuple[str, ...]
+    # Whether the task is keyed on what the entry holds, and not on the entry.
+    is_in_context: bool = False
+    # Whether the task does without the entry unless it is complete.
+    is_optional: bool = False
+
+
 @dataclass(frozen=True, eq=False)
 class Task:
     """One entry to fill. Its key covers the stage's name and version, `inputs`, `settings` and `identity`."""
@@ -82,6 +101,8 @@ class Task:
     context: Mapping[str, Any] = field(default_factory=dict)
     # When each such file was last modified, to tell if it changes before it is read.
     files: Mapping[Path, int] = field(default_factory=dict)
+    # What is checked before it is read. An input that is not named here is checked whole.
+    reads: Sequence[Part] = ()
 
     @cached_property
     def description(self) -> dict[str, Any]:
@@ -118,7 +139,27 @@ class Task:
             description=self.description,
             arguments=arguments,
             files=self.files,
+            reads=self._all_reads(store),
         )
+
+    def parts_read(self, need: "Task") -> tuple[str, ...]:
+        """Which parts of one of its inputs it reads."""
+        return tuple(part.name for part in self.reads if part.of is need) or (WHOLE,)
+
+    def _all_reads(self, store: Path) -> list[Read]:
+        parts_by_input: dict[str, dict[str, None]] = {}
+        reads = []
+        for part in self.reads:
+            if isinstance(part.of, Task):
+                parts_by_input.setdefault(part.of.key, {})[part.name] = None
+            else:
+                reads.append(Read(part.of, (part.name,), is_in_context=True))
+        for need in {need.key: need for need in self.needs}.values():
+            reads.append(Read(need.entry(store), tuple(parts_by_input.get(need.key, [WHOLE]))))
+        for value in self.context.values():
+            if isinstance(value, Entry):
+                reads.append(Read(value, (WHOLE,), is_optional=True))
+        return reads + _reads_of_stored_files(self.files, store)
 
     def _map_inputs(self, convert: Callable[["Task"], Any]) -> dict[str, Any]:
         return {
@@ -137,6 +178,7 @@ class Assignment:
     description: dict[str, Any]
     arguments: dict[str, Any]
     files: Mapping[Path, int]
+    reads: Sequence[Read] = ()
 
     def check_unchanged(self) -> None:
         """Refuses to work on other files or libraries than the key names. A task may wait for days, or move away."""
@@ -147,6 +189,17 @@ class Assignment:
             installed = library_versions(name)[name]
             if installed != wanted:
                 raise UserError(f"The command began with {name} {wanted}, and this worker has {installed}.")
+
+
+def _reads_of_stored_files(files: Iterable[Path], store: Path) -> list[Read]:
+    """A file that the user names may lie in the store, as a run's checkpoint does. Its whole folder is checked."""
+    reads = []
+    for folder in {file.parent.resolve() for file in files}:
+        if folder.is_relative_to(store.resolve()):
+            place = folder.relative_to(store.resolve()).parts
+            if len(place) >= 2 and re.fullmatch(KEY_PATTERN, place[1]):
+                reads.append(Read(Entry(store, place[0], place[1]), ("/".join(place[2:]),)))
+    return reads
 
 
 def walk(targets: Iterable[Task]) -> Iterator[Task]:

@@ -22,11 +22,13 @@ from fineweb_ablate.results.catalog import Catalog, StoredExperiment
 from fineweb_ablate.results.catalog_files import save_catalog
 from fineweb_ablate.results.cataloguing import catalog_of
 from fineweb_ablate.results.recall import as_stored
+from fineweb_ablate.store.damage import require_sound
+from fineweb_ablate.store.entries import WHOLE
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import Recorder
-from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.store.tasks import Read, Task
 from fineweb_ablate.tracking.tracker import Tracker
 from fineweb_ablate.workflow import checks
 from fineweb_ablate.workflow.assets import data_assets
@@ -48,10 +50,11 @@ class Workflow:
     notes: list[str] = field(default_factory=list)
 
     def ensure(self, tasks: Iterable[Task]) -> None:
-        """Compute these tasks on this machine, and wait for them."""
+        """Compute these tasks on this machine, wait for them, and check them for the command to read."""
         tasks = list(tasks)
         self.recorder.add(tasks)
         self.here.compute(tasks)
+        require_sound(Read(task.entry(self.graph.store), (WHOLE,)) for task in tasks)
 
     def load_items(self) -> None:
         self.ensure(self.graph.items.values())
