@@ -6,7 +6,7 @@ from typing import NamedTuple
 from data_pipeline.select import Bounds
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.mask import MASK
-from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.store.tasks import Part, Task
 
 
 class Check(NamedTuple):
@@ -75,6 +75,8 @@ class Shard:
             label,
             inputs={"documents": self.documents, "tables": [check.table for check in checks]},
             settings={"checks": [(check.file, check.column, check.bounds) for check in checks]},
+            # A dedup's entry has a file for every shard.
+            reads=[Part(check.table, check.file) for check in checks],
         )
 
     def close_segment(self, label: str) -> None:

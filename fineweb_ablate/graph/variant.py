@@ -16,7 +16,7 @@ from fineweb_ablate.stages.copies import COPIES
 from fineweb_ablate.stages.devices import data_device_setting
 from fineweb_ablate.stages.domains import DOMAINS
 from fineweb_ablate.stages.edit import EDIT
-from fineweb_ablate.stages.formats import shard_file
+from fineweb_ablate.stages.formats import ROWS, shard_file
 from fineweb_ablate.stages.overlap import LEAKED_SHARE, OVERLAP
 from fineweb_ablate.stages.pool import POOL
 from fineweb_ablate.stages.shared import SHARED
@@ -24,7 +24,7 @@ from fineweb_ablate.stages.signals import SIGNALS
 from fineweb_ablate.stages.stream import STREAM
 from fineweb_ablate.stages.supply import SUPPLY
 from fineweb_ablate.stages.tokens import TOKENS
-from fineweb_ablate.store.tasks import Stage, Task, modified_times
+from fineweb_ablate.store.tasks import Part, Stage, Task, modified_times
 
 
 class VariantGraph:
@@ -59,8 +59,12 @@ class VariantGraph:
         for shard in self.shards:
             shard.close_segment(self.label("select", shard))
         self.tokens = [self.tokens_of(shard, shard.texts, tokenizer) for shard in self.shards]
+        # What only counts tokens does not read the tokens themselves.
+        self._token_counts = [Part(tokens, ROWS) for tokens in self.tokens]
         masks = [shard.final_mask for shard in self.shards]
-        self.supply = Task(SUPPLY, f"supply {name}", inputs={"masks": masks, "shards": self.tokens})
+        self.supply = Task(
+            SUPPLY, f"supply {name}", inputs={"masks": masks, "shards": self.tokens}, reads=self._token_counts
+        )
 
     @property
     def funnel_tasks(self) -> list[Task]:
@@ -91,7 +95,8 @@ class VariantGraph:
         if not (self.find_held_out() or self.rehydration):
             return self.supply
         masks = [self.with_copies(shard, self._without_held_out(shard)) for shard in self.shards]
-        return Task(SUPPLY, f"supply {self.name} for training", inputs={**self.supply.inputs, "masks": masks})
+        inputs = {**self.supply.inputs, "masks": masks}
+        return Task(SUPPLY, f"supply {self.name} for training", inputs, reads=self._token_counts)
 
     def with_copies(self, shard: Shard, mask: Task) -> Task:
         """The mask, with how often to sample each document if the recipe rehydrates."""
@@ -101,7 +106,8 @@ class VariantGraph:
         (check,) = (check for check in shard.segments[-1].checks if check.name == step.dedup)
         settings = {"file": check.file, "copies": step.copies}
         label = self.label("copies" if mask is shard.final_mask else "copies for training", shard)
-        return Task(COPIES, label, inputs={"mask": mask, "clusters": check.table}, settings=settings)
+        inputs = {"mask": mask, "clusters": check.table}
+        return Task(COPIES, label, inputs, settings=settings, reads=[Part(check.table, check.file)])
 
     def stream(self, seed: str, tokens: int) -> Task:
         documents = [shard.documents for shard in self.shards]
@@ -116,7 +122,7 @@ class VariantGraph:
     def contamination(self, index: Task) -> Task:
         shared = [self._shared("scored items", shard, index) for shard in self.shards]
         inputs = {**self.supply.inputs, "shared": shared, "index": index}
-        return Task(CONTAMINATION, f"contamination {self.name}", inputs)
+        return Task(CONTAMINATION, f"contamination {self.name}", inputs, reads=self._token_counts)
 
     def label(self, what: str, shard: Shard) -> str:
         return f"{what} {shard.name} for {self.name}"
