@@ -25,6 +25,7 @@ from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import SEARCH_SUFFIX, Recorder, experiment_id, read_record
 from fineweb_ablate.workflow.documents import Documents
 from fineweb_ablate.workflow.order import Workflow
+from fineweb_ablate.workflow.repair import repairing
 
 
 class Execution:
@@ -58,6 +59,10 @@ class Execution:
         return self._execute(command, trial, makes_results=command.does_everything)
 
     def _execute(self, command: Command, experiment: Experiment, makes_results: bool) -> Outcome:
+        outcome, damage = repairing(partial(self._execute_once, command, experiment, makes_results), self.recorder)
+        return outcome._replace(notes=damage + outcome.notes)
+
+    def _execute_once(self, command: Command, experiment: Experiment, makes_results: bool) -> Outcome:
         settings = experiment.config.executor
         if settings.name == "slurm" and command.work:
             return self._submit(command, experiment, makes_results)
@@ -169,9 +174,8 @@ def _work_on_point(
     if cores is not None and not settings.workers:
         settings = replace(settings, workers=max(1, cores // settings.threads))
     executor = _executor_type(settings)(part.config.store, settings, pool, is_cancelled=recorder.is_cancelled)
-    load(command.work_of_a_point or str(command.work))(
-        Workflow(Graph(part), recorder, executor, executor, command.makes_runs)
-    )
+    work = load(command.work_of_a_point or str(command.work))
+    repairing(partial(work, Workflow(Graph(part), recorder, executor, executor, command.makes_runs)), recorder)
     return executor.log.computed
 
 

@@ -8,10 +8,13 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from fineweb_ablate.console import console
 from fineweb_ablate.inputs.network import require_network
+from fineweb_ablate.store.damage import describe_damage
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.files import unless_read_only
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.text import printable
 
 LISTING_FILE = "listing.json"
 LISTING_VERSION = 1
@@ -31,7 +34,9 @@ def first_answer(store: Path, question: dict[str, Any], ask: Callable[[], Any]) 
     """The answer that this store has to `question`. Without one, `ask` gives it, and it is stored."""
     description = {"stage": "listing", "version": LISTING_VERSION, "settings": question, "identity": {}, "inputs": {}}
     entry = Entry(store, "listing", key_of(description))
-    if not entry.is_complete():
+    if faults := entry.check():
+        if entry.path.exists():
+            console.print(printable(f"{describe_damage(entry, faults)} Asking again: the answer may be a later one."))
         answer = json.dumps(ask())
 
         def write(folder: Path) -> dict[str, Any]:
@@ -40,7 +45,7 @@ def first_answer(store: Path, question: dict[str, Any], ask: Callable[[], Any]) 
 
         with unless_read_only():
             entry.build(description, write)
-        if not entry.is_complete():
+        if entry.check():
             return json.loads(answer)
     # Of two commands that ask at once, both go on with the answer that was stored first.
     return json.loads((entry.path / LISTING_FILE).read_bytes())

@@ -12,6 +12,7 @@ from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.results.catalog_files import read_with_results
 from fineweb_ablate.results.changes import changed_code
+from fineweb_ablate.store.damage import known_damage
 from fineweb_ablate.store.keys import as_keyed
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import Entries, Recorder, read_records
@@ -56,7 +57,9 @@ class History:
 
     def why_stale(self, task: Task) -> list[str]:
         """Empty for new work, and for work that is stale only because what it reads is."""
-        if self._store.has_counts(task):
+        if known_damage(self._store.entry(task)):
+            return [f"{task.name} is damaged"]
+        if self._store.entry(task).path.exists():
             return [FILES_LOST]
         earlier = self._manifests(task.label, self._of_its_name)
         return min((list(_changes(manifest, task)) for manifest in earlier), key=len, default=[])
@@ -65,7 +68,7 @@ class History:
         """Why a finished run would be trained again. Other settings on the command line make a new run."""
         settings = as_keyed(task.settings)
         has_finished_once = (
-            self._store.has_counts(task)
+            self._store.entry(task).path.exists()
             or self._manifests(task.label, [self._of_this_experiment])
             or any(manifest["settings"] == settings for manifest in self._manifests(task.label, self._of_its_name))
         )
