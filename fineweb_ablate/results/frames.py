@@ -16,6 +16,7 @@ from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.results.funnel import read_funnels
 from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.stages.formats import ROWS
+from fineweb_ablate.store.entries import MISSING
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.decide import COLUMNS
@@ -82,8 +83,10 @@ def _cells(scores: Any) -> Iterator[tuple[str, str, float]]:
 
 def _shard_frame(shard: ShardEntries, recipe: RecipeEntries, store: Store, with_text: bool) -> pd.DataFrame:
     def column(entry_name: str, name: str, file: str = ROWS) -> np.ndarray:
-        if not store.entry(entry_name).is_complete():
-            raise UserError(f"{store.entry(entry_name).path} is gone from the store, or cut short. `data` builds it.")
+        if MISSING in store.entry(entry_name).known_faults([file]).values():
+            raise UserError(
+                f"{store.entry(entry_name).path} is gone from the store, in whole or in part. `data` builds it."
+            )
         return read_column(store.file(entry_name, file), name)
 
     ids = column(shard.extract, "id")

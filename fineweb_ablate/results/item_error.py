@@ -28,12 +28,14 @@ def item_errors(pairs: Mapping[str, Sequence[Pair]], catalog: Catalog, store: St
         manifest = store.entry(name).manifest()
         return bool(manifest and manifest["identity"]["items"].keys() & weights)
 
+    def averaged_evals(run: Run) -> list[str]:
+        return [name for names in list(entries_by_run[run].evals.values())[-CHECKPOINTS_AVERAGED:] for name in names]
+
     @cache
     def item_scores(run: Run) -> Any:
         """Each item's mean over the checkpoints that make the run's score."""
         assert metric.of_items
-        averaged = list(entries_by_run[run].evals.values())[-CHECKPOINTS_AVERAGED:]
-        files = [store.file(name, RESULTS_FILE) for names in averaged for name in names if holds_a_counted_task(name)]
+        files = [store.file(name, RESULTS_FILE) for name in averaged_evals(run) if holds_a_counted_task(name)]
         items = pd.concat((read_json(file).to_pandas() for file in files), ignore_index=True)
         items["score"] = metric.of_items(items)
         if metric.scored_on == "held_out":
@@ -41,8 +43,8 @@ def item_errors(pairs: Mapping[str, Sequence[Pair]], catalog: Catalog, store: St
         return items[items["task"].isin(weights)].groupby(["task", "subject", "index"])["score"].mean()
 
     def standard_error(comparison: Sequence[Pair]) -> float | None:
-        evals = [name for pair in comparison for result in pair for name in entries_by_run[result.run].all_evals]
-        if not (metric.of_items and comparison and all(store.entry(name).is_complete() for name in evals)):
+        evals = [name for pair in comparison for result in pair for name in averaged_evals(result.run)]
+        if not (metric.of_items and comparison and all(map(store.is_sound, evals))):
             return None
         gains: Any = sum(item_scores(result.run) - item_scores(reference.run) for result, reference in comparison)
         subject_variances = (gains / len(comparison)).groupby(["task", "subject"]).sem() ** 2

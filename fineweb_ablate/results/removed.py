@@ -36,7 +36,7 @@ def excerpt(text: str) -> str:
 def _dropped_in(shard: ShardEntries, reference_mask: str | None, store: Store) -> list[tuple[int, str | None, str]]:
     """For a seeded few: the position of the rule that dropped it, its URL and its text."""
     needed = filter(None, [shard.documents[-1], shard.masks[-1], reference_mask])
-    if not all(store.entry(name).is_complete() for name in needed):
+    if not all(map(store.is_sound, needed)):
         return []
     documents = store.file(shard.documents[-1], ROWS)
     dropped_by = read_column(store.file(shard.masks[-1], ROWS), "dropped_by")

@@ -28,7 +28,7 @@ def read_run(entries: RunEntries, catalog: Catalog, store: Store) -> RunResult |
     if not (entries.train and entries.is_scored(store)):
         return None
     trained = store.entry(entries.train)
-    losses = [step["loss"] for step in read_log(trained.path)] if (trained.path / LOG).exists() else []
+    losses = [step["loss"] for step in read_log(trained.path)] if store.is_sound(entries.train, LOG) else []
     is_log_whole = len(losses) == catalog.training.steps
     checkpoints = {
         float(step * catalog.training.tokens_per_step): read_checkpoint(evals, catalog.counted_tasks, store)

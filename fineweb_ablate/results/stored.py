@@ -11,12 +11,14 @@ from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.catalog import Catalog, RunEntries, StoredExperiment
 from fineweb_ablate.results.comparable import check_comparable, conditions_of
+from fineweb_ablate.results.damage import notes_on_damage
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
 from fineweb_ablate.results.funnel import Funnel, read_funnels
 from fineweb_ablate.results.item_error import item_errors
 from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
 from fineweb_ablate.results.removed import sample_removed
 from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.store.damage import known_damage
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
 
@@ -56,6 +58,7 @@ def collect(experiment: StoredExperiment) -> Findings:
     )
     all_notes = [
         *experiment.notes,
+        *notes_on_damage(catalog, store),
         *allowed_differences,
         *notes.on_verdicts(findings),
         *catalog.notes,
@@ -66,6 +69,8 @@ def collect(experiment: StoredExperiment) -> Findings:
 
 def _why_missing(entries: RunEntries, store: Store) -> str:
     for name in filter(None, [entries.train, *entries.all_evals]):
+        if not store.has_counts(name) and known_damage(store.entry(name)):
+            return f"{name} is damaged"
         failure_file = store.entry(name).failure_file
         if not store.has_counts(name) and failure_file.exists():
             return f"failed: {failure_file.read_text()}"
