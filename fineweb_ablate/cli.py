@@ -45,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         elif arguments.resolve:
             raise UserError("--resolve goes with --cfg.")
         else:
-            _execute(arguments)
+            return _execute(arguments)
     except (UserError, StageFailed) as error:
         print(describe(error), file=sys.stderr)
         return 2 if isinstance(error, UserError) else 1
@@ -94,14 +94,16 @@ def _show_config(arguments: argparse.Namespace) -> None:
     show_config(CommandLine(overrides, arguments.config_dir, arguments.multirun), arguments.cfg, arguments.resolve)
 
 
-def _execute(arguments: argparse.Namespace) -> None:
+def _execute(arguments: argparse.Namespace) -> int:
     objects: list[dict[str, Any]] = []
+    failures: list[bool] = []
     with _stdout_reserved() as stdout:
 
         def show(config: "Config", outcome: "Outcome") -> None:
             from fineweb_ablate.report import terminal
 
             terminal.show(outcome.display, outcome.notes, sys.stderr if config.json else stdout)
+            failures.append(outcome.has_failed)
             if config.json:
                 objects.append(outcome.json)
 
@@ -114,6 +116,7 @@ def _execute(arguments: argparse.Namespace) -> None:
         )
         if objects:
             print(json.dumps(_one_object(objects, arguments.multirun), allow_nan=False), file=stdout)
+    return 1 if any(failures) else 0
 
 
 def _one_object(objects: list[dict[str, Any]], is_sweep: bool) -> dict[str, Any]:

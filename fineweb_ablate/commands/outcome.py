@@ -16,3 +16,5 @@ class Outcome(NamedTuple):
     notes: list[str]
     # For the Python API: the experiment that the command has reported on, or submitted.
     experiment: "StoredExperiment | None" = None
+    # For a command that checks something: whether that has failed, which makes the exit status 1.
+    has_failed: bool = False
