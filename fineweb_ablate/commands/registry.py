@@ -244,6 +244,14 @@ COMMANDS = {
             answer="thresholds:thresholds",
         ),
         Command(
+            name="verify",
+            summary="check every file in the store, and mark what is damaged to be rebuilt; exits 1 on damage",
+            example="verify workdir=workdir",
+            answer="verify:verify",
+            is_offline=True,
+            reads_experiment=False,
+        ),
+        Command(
             name="gc",
             summary="list the store entries that no experiment uses; delete=true deletes them",
             example="gc forget=demo delete=true",
