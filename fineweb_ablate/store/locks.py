@@ -8,7 +8,7 @@ one for deleted only when it has no link left, whereas NFS renames a deleted fil
 import fcntl
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from fineweb_ablate.store.files import unless_read_only
@@ -43,18 +43,21 @@ def delete_if_idle(file: Path) -> bool:
 @contextmanager
 def _attempt(file: Path, open_flags: int, lock_flags: int) -> Iterator[bool]:
     """Locks the file that has this name now, and tells whether it still has it once the lock is granted."""
-    descriptor = os.open(file, open_flags, 0o666)
-    is_ours = False
-    try:
+    with ExitStack() as release:
+        descriptor = os.open(file, open_flags, 0o666)
+        release.callback(os.close, descriptor)
         fcntl.flock(descriptor, lock_flags)
+        # Closing is not enough if a forked child has the descriptor too.
+        release.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        is_ours = False
         with suppress(FileNotFoundError):
             is_ours = os.path.samestat(os.fstat(descriptor), file.stat())
-        yield is_ours
-    finally:
         if is_ours:
-            # In a shared folder, it may be another user's.
-            with unless_read_only():
-                file.unlink(missing_ok=True)
-        # Closing is not enough if a forked child has the descriptor too.
-        fcntl.flock(descriptor, fcntl.LOCK_UN)
-        os.close(descriptor)
+            release.callback(_delete, file)
+        yield is_ours
+
+
+def _delete(file: Path) -> None:
+    # In a shared folder, it may be another user's.
+    with unless_read_only():
+        file.unlink(missing_ok=True)
