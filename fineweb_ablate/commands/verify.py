@@ -114,7 +114,7 @@ def _parts_of(look: Mapping[str, Any]) -> list[Any]:
 
 def _labels(store: Path) -> dict[str, str]:
     """What users know each entry as, by the entry's name."""
-    labels = {}
+    labels: dict[str, str] = {}
     for file in store.glob("experiments/*.json"):
         # A damaged record is listed with the small files.
         with suppress(UserError):

@@ -15,7 +15,7 @@ OF_MANIFEST = "manifest_checksum"
 
 def file_checksum(path: Path) -> str:
     with path.open("rb") as file:
-        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[arg-type]
+        return hashlib.file_digest(file, xxhash.xxh3_64).hexdigest()  # type: ignore[type-var]
 
 
 def manifest_checksum(manifest: Mapping[str, Any], key: str) -> str:
