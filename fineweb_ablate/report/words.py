@@ -1,7 +1,25 @@
-"""A verdict in plain words."""
+"""A verdict in plain words, and the sentences that say what a table's figures are."""
 
 from collections.abc import Mapping
 from typing import Any
+
+from fineweb_ablate.results.findings import Findings
+
+ON_TOKENS_REMOVED = '"tokens removed" is a share of the tokens that the variant under "against" keeps.'
+ON_OVERLAP_SHARES = "Tokens are a share of those that the variant keeps, and items of each task's scored ones."
+
+
+def on_tokenizer(tokenizer: str | None) -> str:
+    if not tokenizer:
+        return "Tokens are counted with the runs' tokenizer."
+    return f"Tokens are counted with the tokenizer {tokenizer}."
+
+
+def on_sweep(findings: Findings) -> str:
+    sentences = [on_tokenizer(findings.tokenizer)]
+    if any(swept.shares for swept in findings.sweep.values()):
+        sentences.append("A swept weight is shown as the share of its mixture's tokens that it comes to.")
+    return " ".join(sentences)
 
 
 def explain(verdict: Mapping[str, Any]) -> str:
@@ -14,16 +32,20 @@ def explain(verdict: Mapping[str, Any]) -> str:
 
 def _settled(verdict: Mapping[str, Any]) -> str:
     against = verdict["against"]
-    return {
-        "keep": f"Better than {against}, by more than the noise between runs.",
-        "drop": f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain.",
-        "too_costly": f"Better than {against}, but removes more tokens than the experiment allows.",
-        "no_change": f"Its runs are the same as those of {against}."
-        + (" Its data differs, but in no document that they sampled." if verdict["tokens_removed"] else ""),
-    }[verdict["verdict"]]
+    if verdict["verdict"] == "keep":
+        return f"Better than {against}, by more than the noise between runs."
+    if verdict["verdict"] == "drop":
+        return f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain."
+    if verdict["verdict"] == "too_costly":
+        return f"Better than {against}, but removes more tokens than the experiment allows."
+    no_change = f"Its runs are the same as those of {against}."
+    if verdict["tokens_removed"]:
+        return f"{no_change} Its data differs, but in no document that they sampled."
+    return no_change
 
 
 def _inconclusive(verdict: Mapping[str, Any]) -> str:
+    # That module loads SciPy, which most commands do without.
     from fineweb_ablate.verdicts.interval import MOST_SEEDS_ADVISED
 
     against, delta = verdict["against"], verdict["delta"]
