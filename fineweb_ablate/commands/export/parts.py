@@ -73,7 +73,7 @@ class Parts:
             assert tokens and self._tokenizer
             documents = store.file(shard.documents, ROWS)
             files = TokenShard(documents, mask, store.file(tokens, TOKEN_FILE), store.file(tokens, ROWS))
-            write_nanotron(files, store.entry(self._tokenizer).path, _for_nanotron(self.tokenizer_name), open_part)
+            write_nanotron(files, store.folder_of(self._tokenizer), _for_nanotron(self.tokenizer_name), open_part)
         else:
             input_file = self.extracts.files.get(shard.extract)
             with open_part(".parquet") as part:
