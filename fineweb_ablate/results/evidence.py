@@ -11,12 +11,11 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from fineweb_ablate.results.catalog import Catalog, StoredExperiment
 from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.store.files import read_versioned, write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.verdicts.metrics import METRICS
 
 FORMAT_VERSION = 1
@@ -49,7 +48,7 @@ def record_evidence(findings: Findings, experiment: StoredExperiment) -> None:
         file = _file(documents_key, store)
         evidence = as_evidence(verdict, catalog) | {"warnings": _warnings(variant, findings, experiment)}
         if _read(file).get(comparison) != evidence:
-            with FileLock(store / ".scratch" / "looks.lock"):
+            with locked(store / ".scratch" / "looks.lock"):
                 content = {"format": FORMAT_VERSION, "verdicts": _read(file) | {comparison: evidence}}
                 write_whole(file, json.dumps(content).encode())
 
