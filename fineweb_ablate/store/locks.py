@@ -3,13 +3,19 @@
 A holder deletes the lock's file before it lets go. A process that was waiting then gets a lock on a file that no
 longer has the name, which excludes nobody, so it starts again. filelock will not do: it leaves its files, and takes
 one for deleted only when it has no link left, whereas NFS renames a deleted file that is still open.
+
+Some cluster file systems are mounted without flock. There the lock is a marker file, which filelock breaks only if its
+holder has died on the same machine.
 """
 
+import errno
 import fcntl
 import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
+
+from filelock import SoftFileLock, Timeout
 
 from fineweb_ablate.store.files import unless_read_only
 
@@ -35,7 +41,7 @@ def delete_if_idle(file: Path) -> bool:
     try:
         with unless_read_only(), suppress(FileNotFoundError), _attempt(file, os.O_RDWR, fcntl.LOCK_EX | fcntl.LOCK_NB):
             pass
-    except BlockingIOError:
+    except (BlockingIOError, Timeout):
         return False
     return True
 
@@ -46,9 +52,15 @@ def _attempt(file: Path, open_flags: int, lock_flags: int) -> Iterator[bool]:
     with ExitStack() as release:
         descriptor = os.open(file, open_flags, 0o666)
         release.callback(os.close, descriptor)
-        fcntl.flock(descriptor, lock_flags)
-        # Closing is not enough if a forked child has the descriptor too.
-        release.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
+        try:
+            fcntl.flock(descriptor, lock_flags)
+        except OSError as error:
+            if error.errno != errno.ENOSYS:
+                raise
+            release.enter_context(SoftFileLock(f"{file}.marker", blocking=not lock_flags & fcntl.LOCK_NB))
+        else:
+            # Closing is not enough if a forked child has the descriptor too.
+            release.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
         is_ours = False
         with suppress(FileNotFoundError):
             is_ours = os.path.samestat(os.fstat(descriptor), file.stat())

@@ -32,12 +32,11 @@ from fnmatch import fnmatchcase
 from pathlib import Path, PurePosixPath
 from typing import Any, BinaryIO, NamedTuple
 
-from filelock import FileLock
-
 from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.library_errors import USER_ERRORS
 from fineweb_ablate.store.files import sha256, write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 
 FORMAT_VERSION = 1
 # Readers of data sets pass over names that start with a dot.
@@ -80,7 +79,7 @@ def write_texts(
     or `unreceipted` count as a command's, because earlier releases wrote them without receipts.
     """
     with (
-        FileLock(store / ".scratch" / "user-files.lock"),
+        locked(store / ".scratch" / "user-files.lock"),
         user_folder(str(folder), marker, unreceipted=[*texts, *unreceipted]) as destination,
     ):
         for name, text in texts.items():

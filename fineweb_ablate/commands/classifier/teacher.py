@@ -14,8 +14,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock
-
 from data_pipeline import DataError
 from data_pipeline.classifiers.teacher import Endpoint, LocalTeacher, parse_score
 from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES, console
@@ -25,6 +23,7 @@ from fineweb_ablate.inputs.models import identity_of, locate, pinned
 from fineweb_ablate.stages.devices import choose_device
 from fineweb_ablate.store.files import write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 
 FORMAT_VERSION = 1
 
@@ -42,7 +41,6 @@ class Teacher:
         # A server's model is known by its name alone, since the server may move to another address.
         identity = settings.teacher if settings.url else identity_of(locate(settings.teacher), store)
         self.file = store / "replies" / f"{key_of([identity, settings.request])}.jsonl"
-        self._lock = FileLock(self.file.with_suffix(".lock"))
         # How many prompts were really sent, and where the stored replies that were used came from.
         self.asked = 0
         self.earlier_urls: set[str | None] = set()
@@ -51,7 +49,7 @@ class Teacher:
         """The reply to each prompt, from the store if it is there. A refusal is not stored, so it is asked again."""
         prompts_by_key = {key_of(prompt): prompt for prompt in prompts}
         replies: dict[str, Reply] = {}
-        with self._lock:
+        with locked(self.file.with_suffix(".lock")):
             for row in self._stored_rows():
                 if row["prompt"] in prompts_by_key:
                     replies[row["prompt"]] = row["reply"]
@@ -64,7 +62,7 @@ class Teacher:
     def forget_unscored(self, prompts: Sequence[str]) -> None:
         """Delete the stored replies to these prompts that state no score, so that they are asked again."""
         keys = set(map(key_of, prompts))
-        with self._lock:
+        with locked(self.file.with_suffix(".lock")):
             rows = list(self._stored_rows())
             kept = [row for row in rows if row["prompt"] not in keys or parse_score(row["reply"]) is not None]
             if len(kept) < len(rows):

@@ -8,7 +8,7 @@ from typing import Any, cast
 import numpy as np
 
 from data_pipeline.dedup.clusters import Place, kept_copy_of
-from data_pipeline.dedup.matches import MATCHES_FILE, matches_in
+from data_pipeline.dedup.matches import matches_in
 from data_pipeline.tables import read_column, read_rows
 from fineweb_ablate.graph.shard import Check, Shard
 from fineweb_ablate.stages.dedup import CLUSTER, REMOVE_LINES
@@ -47,7 +47,7 @@ class KeptCopies:
         check = self._segments[place.shard].checks[index]
         if not is_dedup(check):
             return None
-        folders = [self._store.file(task, MATCHES_FILE).parent for task in _match_tasks_of(check)]
+        folders = [self._store.folder_of(task) for task in _match_tasks_of(check)]
         if check.is_edit:
             kept = _holder_of_first_removed_line(place, folders)
         else:
