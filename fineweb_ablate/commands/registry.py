@@ -51,6 +51,8 @@ class Command:
     action_key: str | None = None
     # Returns what is wrong with the settings for this command, if anything is, before any work.
     problem_with: Callable[["Config"], str | None] = lambda config: None
+    # For a command that takes `out`: returns an experiment's Destination, or None if it writes nothing.
+    destination: str | None = None
 
     def as_overrides(self, words: Sequence[str]) -> tuple[str, ...]:
         return tuple(f"{self.action_key}={word}" if self.action_key and word.isalpha() else word for word in words)
@@ -184,6 +186,7 @@ COMMANDS = {
                 Key("out", "the experiment file to write; conf/experiment/discovered.yaml by default"),
             ),
             answer="discover:discover",
+            destination="destinations:file_named_by_out",
         ),
         Command(
             name="select",
@@ -198,6 +201,7 @@ COMMANDS = {
                 TRACKER,
             ),
             answer="select.command:select",
+            destination="destinations:file_named_by_out",
         ),
         Command(
             name="export",
@@ -211,6 +215,7 @@ COMMANDS = {
             work="export.command:make_documents",
             work_of_a_point="data:make_funnels",
             answer="export.command:export",
+            destination="export.command:destination",
             answers_in_a_job=True,
             merges_sweeps=False,
         ),
@@ -231,6 +236,7 @@ COMMANDS = {
                 Key("out", "the labels' file, or the student's folder"),
             ),
             answer="classifier.command:classifier",
+            destination="classifier.command:destination",
             action_key="classifier.action",
         ),
         Command(
@@ -242,6 +248,15 @@ COMMANDS = {
                 Key("out", "the folder to write the language's file into"),
             ),
             answer="thresholds:thresholds",
+            destination="thresholds:destination",
+        ),
+        Command(
+            name="verify",
+            summary="check every file in the store, and mark what is damaged to be rebuilt; exits 1 on damage",
+            example="verify workdir=workdir",
+            answer="verify:verify",
+            is_offline=True,
+            reads_experiment=False,
         ),
         Command(
             name="gc",
