@@ -70,7 +70,7 @@ def serve(connection: Connection) -> None:
         try:
             answer = pickle.dumps(fill_entry(pickle.loads(message)))
         except (Exception, SystemExit) as error:
-            answer = _pickled_error(error)
+            answer = pickle.dumps(portable_error(error))
         connection.send_bytes(answer)
 
 
@@ -84,12 +84,13 @@ def _receive(connection: Connection, messages: SimpleQueue[bytes]) -> None:
     messages.put(STOP_MESSAGE)
 
 
-def _pickled_error(error: BaseException) -> bytes:
+def portable_error(error: BaseException) -> BaseException:
+    """A task's error, in a form that can be sent to the command."""
     if isinstance(error, (*USER_ERRORS, *FAILURES)):
-        return pickle.dumps(error)
+        return error
     # A fault in the code. Its type may not survive pickling, and its traceback would not.
     details = "".join(traceback.format_exception(error))
-    return pickle.dumps(StageFailed(f"A task failed unexpectedly: {error!r}\n{details}"))
+    return StageFailed(f"A task failed unexpectedly: {error!r}\n{details}")
 
 
 def _release_gpu_memory() -> None:
