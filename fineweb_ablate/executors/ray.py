@@ -3,9 +3,10 @@
 import os
 import signal
 import threading
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from contextlib import ExitStack, chdir
-from functools import cache, cached_property
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,9 @@ from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.executors.local import GPUS, LocalExecutor, usable_cores
 from fineweb_ablate.executors.protocol import RUN_STAGES
 from fineweb_ablate.executors.schedule import Lane, Placement
-from fineweb_ablate.executors.worker import fill_entry
-from fineweb_ablate.executors.worker_pool import WORKER_DIED, worker_environment
+from fineweb_ablate.executors.worker import fill_entry, portable_error
+from fineweb_ablate.executors.worker_pool import WORKER_DIED, WorkerPool, worker_environment
 from fineweb_ablate.experiment.executor import ExecutorConfig
-from fineweb_ablate.inputs.network import offline_environment
-from fineweb_ablate.process_state import environment_restored
 from fineweb_ablate.store.files import write_whole
 from fineweb_ablate.store.tasks import Assignment
 
@@ -33,6 +32,13 @@ OBJECT_STORE_BYTES = 2**27
 
 class RayExecutor(LocalExecutor):
     """Schedules as the local executor does, with the cluster as one more lane."""
+
+    _resources: dict[str, float] | None = None
+
+    def carry_out(self, assignments: Sequence[Assignment], needs: Mapping[str, set[str]]) -> None:
+        # An autoscaler may have added nodes since the last call.
+        self._resources = None
+        super().carry_out(assignments, needs)
 
     def _place(self, assignment: Assignment) -> Placement:
         if assignment.stage.name in RUN_STAGES:
@@ -49,10 +55,10 @@ class RayExecutor(LocalExecutor):
             return super()._start(assignment, lane)
         answer: Future[bool] = Future()
 
-        def pass_on(remote: Future[bool | Exception]) -> None:
+        def pass_on(remote: Future[bool | BaseException]) -> None:
             loss = remote.exception()
             outcome = StageFailed(f"{WORKER_DIED} Ray says: {loss}") if loss else remote.result()
-            if isinstance(outcome, Exception):
+            if isinstance(outcome, BaseException):
                 answer.set_exception(outcome)
             else:
                 answer.set_result(outcome)
@@ -61,40 +67,44 @@ class RayExecutor(LocalExecutor):
             name=assignment.stage.name,
             num_cpus=self.settings.threads,
             num_gpus=int(assignment.stage.uses_accelerator and self._cluster_has_gpus),
+            # Given with each task, since a program that calls the API may have connected to Ray itself.
+            runtime_env={"env_vars": _task_environment(self.settings.threads)},
         )
-        remote_task.remote(assignment, Path.cwd(), offline_environment()).future().add_done_callback(pass_on)
+        remote_task.remote(assignment, Path.cwd()).future().add_done_callback(pass_on)
         return answer
 
-    @cached_property
+    @property
     def _cluster_resources(self) -> dict[str, float]:
-        return connect(self.settings).cluster_resources()
+        if self._resources is None:
+            self._resources = connect(self.settings, self.pool).cluster_resources()
+        return self._resources
 
     @property
     def _cluster_has_gpus(self) -> bool:
         return self.settings.device != "cpu" and "GPU" in self._cluster_resources
 
 
-def connect(settings: ExecutorConfig) -> Any:
-    """Ray's module, connected to the cluster at `executor.address`, or to a new one on loopback."""
+def connect(settings: ExecutorConfig, pool: WorkerPool) -> Any:
+    """Ray's module, connected to the cluster at `executor.address`, or to a new one on loopback.
+
+    A connection that this makes ends with the pool. So do its tasks, and a cluster that it has started.
+    """
     if not find_spec("ray"):
         raise UserError("executor=ray needs Ray: install the ray extra.")
     # Ray takes these settings only from the environment.
-    variables = {"RAY_USAGE_STATS_ENABLED": os.environ.get("RAY_USAGE_STATS_ENABLED", "0")}
+    os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if settings.address == "local":
         # It binds every service to loopback.
-        variables["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
-    os.environ.update(variables)
+        os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
     import ray
 
     if not ray.is_initialized():
         _start_or_join(ray, settings)
+        pool.attachments.callback(ray.shutdown)
     return ray
 
 
 def _start_or_join(ray: Any, settings: ExecutorConfig) -> None:
-    environment = worker_environment(settings.threads)
-    if "FINEWEB_ABLATE_CACHE" in os.environ:
-        environment["FINEWEB_ABLATE_CACHE"] = os.environ["FINEWEB_ABLATE_CACHE"]
     options: dict[str, Any] = {"address": settings.address, "logging_level": "error"}
     termination_handler = signal.getsignal(signal.SIGTERM)
     state_folder = user_state_path("fineweb-ablate") / "ray"
@@ -103,22 +113,39 @@ def _start_or_join(ray: Any, settings: ExecutorConfig) -> None:
         # Ray puts the current folder on its workers' import path, and the user's may hold an eval.py.
         surroundings.enter_context(chdir(state_folder))
         if settings.address == "local":
-            cpus = (settings.workers or 0) * settings.threads or max(usable_cores(), settings.threads)
-            options |= {"num_cpus": cpus, "num_gpus": 0, "include_dashboard": False}
-            options["object_store_memory"] = OBJECT_STORE_BYTES
+            options |= _local_cluster_options(settings, state_folder)
             # Even with usage statistics off, a new Ray asks cloud metadata servers unless its home has a cluster file.
             write_whole(state_folder / "ray_bootstrap_config.yaml", b"{}")
-            # The workers get the user's home back, and still need the token that Ray leaves in the other.
-            token = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(state_folder / ".ray" / "auth_token")
-            environment |= {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": token}
-            surroundings.callback(os.environ.__setitem__, "HOME", str(Path.home()))
+            surroundings.callback(os.environ.update, HOME=str(Path.home()))
             os.environ["HOME"] = str(state_folder)
         try:
-            ray.init(**options, runtime_env={"env_vars": environment})
+            ray.init(**options)
         except (ConnectionError, ValueError, RuntimeError) as error:
             raise StageFailed(f"Cannot use Ray at executor.address={settings.address}: {error}") from error
+    # Ray has put in its own handler, which would not let training save.
     if threading.current_thread() is threading.main_thread():
         signal.signal(signal.SIGTERM, termination_handler)
+
+
+def _local_cluster_options(settings: ExecutorConfig, state_folder: Path) -> dict[str, Any]:
+    """For `ray.init`, which is to have `state_folder` as its home."""
+    cpus = settings.workers * settings.threads if settings.workers else max(usable_cores(), settings.threads)
+    # The workers get the user's home back, and still need the token that Ray leaves in its own.
+    token_file = os.environ.get("RAY_AUTH_TOKEN_PATH") or str(state_folder / ".ray" / "auth_token")
+    return {
+        "num_cpus": cpus,
+        "num_gpus": 0,
+        "include_dashboard": False,
+        "object_store_memory": OBJECT_STORE_BYTES,
+        "runtime_env": {"env_vars": {"HOME": str(Path.home()), "RAY_AUTH_TOKEN_PATH": token_file}},
+    }
+
+
+def _task_environment(threads: int) -> dict[str, str]:
+    environment = worker_environment(threads)
+    if "FINEWEB_ABLATE_CACHE" in os.environ:
+        environment["FINEWEB_ABLATE_CACHE"] = os.environ["FINEWEB_ABLATE_CACHE"]
+    return environment
 
 
 @cache
@@ -128,7 +155,7 @@ def _remote_function() -> Any:
     return ray.remote(_fill_entry_on_ray)
 
 
-def _fill_entry_on_ray(assignment: Assignment, folder: Path, environment: dict[str, str]) -> bool | Exception:
+def _fill_entry_on_ray(assignment: Assignment, folder: Path) -> bool | BaseException:
     """An error comes back as a value, so that it is the one that a local worker would raise."""
     store = assignment.entry.store
     # The command has written there, so a node that finds nothing would fill a store of its own.
@@ -137,7 +164,6 @@ def _fill_entry_on_ray(assignment: Assignment, folder: Path, environment: dict[s
     try:
         if folder.is_dir():
             os.chdir(folder)
-        with environment_restored(environment):
-            return fill_entry(assignment)
-    except Exception as error:
-        return error
+        return fill_entry(assignment)
+    except (Exception, SystemExit) as error:
+        return portable_error(error)

@@ -13,7 +13,7 @@ import sys
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from multiprocessing.connection import Connection
 from typing import NamedTuple
 
@@ -115,10 +115,12 @@ class WorkerPool:
 
     def __init__(self) -> None:
         self._workers: list[Worker] = []
+        # What else is to end with the workers, such as a connection to Ray.
+        self.attachments = ExitStack()
 
     def start(self, assignment: Assignment, kind: WorkerKind) -> Future[bool]:
         """Give the assignment to an idle worker of that kind, or to a new one. The caller limits how many are busy."""
-        for retired in [member for member in self._workers if _must_go(member, kind)]:
+        for retired in [worker for worker in self._workers if _must_go(worker, kind)]:
             self._workers.remove(retired)
             retired.stop()
         alike = [worker for worker in self._workers if worker.kind == kind]
@@ -130,15 +132,17 @@ class WorkerPool:
         return chosen.start(assignment)
 
     def send_signal(self, number: int) -> None:
-        for member in self._workers:
-            member.process.send_signal(number)
+        for worker in self._workers:
+            worker.process.send_signal(number)
 
     def stop(self) -> None:
-        while self._workers:
-            self._workers.pop().stop()
+        with self.attachments:
+            while self._workers:
+                self._workers.pop().stop()
 
 
 def _must_go(worker: Worker, wanted: WorkerKind) -> bool:
+    """Whether the worker is idle and is dead, of no more use, or in the way of one of the wanted kind."""
     if not worker.is_idle:
         return False
     holds_a_wanted_gpu = bool(worker.kind.gpus and wanted.gpus) and worker.kind != wanted
