@@ -12,6 +12,7 @@ from hydra.types import HydraContext
 from omegaconf import DictConfig
 
 from fineweb_ablate.config.compose import LauncherChoice
+from fineweb_ablate.config.hydra_session import separate_hydra
 from fineweb_ablate.errors import StageFailed
 from fineweb_ablate.executors.slurm.client import outside_any_job
 from fineweb_ablate.executors.worker_pool import WorkerPool, worker_pool
@@ -28,7 +29,9 @@ def points_sharing_this_machine(launcher: LauncherChoice, points: int) -> int:
         from joblib import effective_n_jobs
 
         return min(points, effective_n_jobs(settings.n_jobs))
-    return points if settings._target_.endswith(".LocalLauncher") else 1
+    if settings._target_.endswith(".LocalLauncher"):
+        return points
+    return 1
 
 
 def launch(
@@ -40,17 +43,18 @@ def launch(
     """
     from submitit.core.utils import UncompletedJobError
 
-    context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(launcher.config))
-    plugin = Plugins.instance().instantiate_launcher(
-        hydra_context=context, task_function=partial(_run_point, actions), config=launcher.config
-    )
-    try:
-        # A launcher's jobs take their environment from this process.
-        with environment_restored({"PYTHONSAFEPATH": "1", **offline_environment()}), outside_any_job():
-            returns = plugin.launch(overrides, initial_job_idx=0)
-    except (UncompletedJobError, BrokenExecutor) as error:
-        raise StageFailed(f"A job of the sweep did not end. Run again to go on from here. {error}") from error
-    return [job.return_value for job in returns]
+    # A launcher's jobs take their environment from this process.
+    jobs_environment = {"PYTHONSAFEPATH": "1", **offline_environment()}
+    with separate_hydra(), environment_restored(jobs_environment), outside_any_job():
+        context = HydraContext(config_loader=launcher.loader, callbacks=Callbacks(launcher.config))
+        plugin = Plugins.instance().instantiate_launcher(
+            hydra_context=context, task_function=partial(_run_point, actions), config=launcher.config
+        )
+        try:
+            jobs = plugin.launch(overrides, initial_job_idx=0)
+        except (UncompletedJobError, BrokenExecutor) as error:
+            raise StageFailed(f"A job of the sweep did not end. Run again to go on from here. {error}") from error
+    return [job.return_value for job in jobs]
 
 
 def _run_point(actions: Sequence[Callable[[WorkerPool], T]], _: DictConfig) -> T:
