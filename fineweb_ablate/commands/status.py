@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from fineweb_ablate.commands.outcome import Outcome
+from fineweb_ablate.executors.slurm.client import CANNOT_ASK
 from fineweb_ablate.executors.slurm.queue import Element, Queue
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
@@ -21,13 +22,22 @@ STEPS_WITHOUT_ENTRIES = ("check", "report", "finish")
 
 
 class State(NamedTuple):
+    # One of STATES.
     state: str
+    # The progress, the job, or the cause of the failure.
     detail: str | None = None
+    # The file that tells more.
     log: str | None = None
 
 
 def status(stored: StoredExperiment) -> Outcome:
-    queue, all_work = Queue(stored.store.folder.parent), survey(stored)
+    queue = Queue(stored.store.folder.parent)
+    # Slurm comes before the store, so that a job that ends meanwhile is not missed in both.
+    notes_on_slurm = _ask_slurm(queue, queue.of(experiment_id(stored.record_id)))
+    all_work = survey(stored)
+    # Another experiment's jobs may be doing this one's work.
+    notes_on_slurm += _ask_slurm(queue, queue.providing(_keys_left(all_work)))
+
     rows: list[dict[str, Any]] = []
     failures: list[dict[str, Any]] = []
 
@@ -47,10 +57,31 @@ def status(stored: StoredExperiment) -> Outcome:
 
     name = stored.catalog.name.removesuffix(SEARCH_SUFFIX)
     overall = min((row["state"] for row in rows), key=STATES.index, default="to do")
-    summary = {"experiment": name, "state": overall, "rows": rows, "failures": failures}
-    summary["reused"] = stored_labels(stored, all_work)
-    notes = [*stored.notes, *(f"Not shown: {note}" for note in notes_on_unlisted(stored.catalog))]
+    summary = {
+        "experiment": name,
+        "state": overall,
+        "rows": rows,
+        "failures": failures,
+        "reused": stored_labels(stored, all_work),
+    }
+    notes = [*stored.notes, *notes_on_slurm, *(f"Not shown: {note}" for note in notes_on_unlisted(stored.catalog))]
     return Outcome(summary, [render(_table(rows, failures)), f"{name}: {overall}"], notes)
+
+
+def _ask_slurm(queue: Queue, elements: Sequence[Element]) -> list[str]:
+    """Bring the queue up to date on these jobs. Returns a note for the user if Slurm cannot be asked."""
+    try:
+        queue.ask_about(elements)
+    except CANNOT_ASK as error:
+        queue.keep_only_ended()
+        return [f"Slurm cannot be asked about unfinished jobs, so this is only what the store shows. {error}"]
+    return []
+
+
+def _keys_left(all_work: Sequence[Work]) -> set[str]:
+    """The keys under which a job would provide the work that is not done."""
+    entry_keys = {name.partition("/")[2] for work in all_work for name in work.missing}
+    return entry_keys | {work.job_key for work in all_work if work.job_key and work.done < work.total}
 
 
 def _run_states(work: Work, stored: StoredExperiment, queue: Queue) -> Iterator[tuple[str, State]]:
@@ -58,6 +89,7 @@ def _run_states(work: Work, stored: StoredExperiment, queue: Queue) -> Iterator[
     if work.done < work.total:
         element = queue.providers.get(work.job_key or "")
         states = [_state(stored.store.entry(name), element) for name in work.missing] or [_state(None, element)]
+        # Among equal states, one that says something goes first.
         yield work.name, min(states, key=lambda state: (STATES.index(state.state), state.detail is None))
 
 
@@ -124,9 +156,14 @@ def _table(rows: Sequence[dict[str, Any]], failures: Sequence[dict[str, Any]]) -
     """A stage's failed tasks come below its row."""
     lines = []
     for row in rows:
-        failed_tasks = [failure for failure in failures if failure["row"] == row["name"] != failure["task"]]
-        detail, log = (f"{len(failed_tasks):,} failed", None) if failed_tasks else (row["detail"], row["log"])
-        lines.append([row["name"], f"{row['done']:,} of {row['total']:,}", row["state"], detail, log])
+        name = row["name"]
+        # A run's failure is its row's own, and gets no line below.
+        failed_tasks = [failure for failure in failures if failure["row"] == name and failure["task"] != name]
+        progress = [name, f"{row['done']:,} of {row['total']:,}", row["state"]]
+        if failed_tasks:
+            lines.append([*progress, f"{len(failed_tasks):,} failed", None])
+        else:
+            lines.append([*progress, row["detail"], row["log"]])
         for failure in failed_tasks[:FAILURES_SHOWN]:
             lines.append([f"  {failure['task']}", "", "failed", failure["cause"], failure["log"]])
     return Table(list(map(Column, ("stage or run", "done", "state", "progress or cause", "log"))), lines)

@@ -24,7 +24,8 @@ class Progress:
         self.total = len(assignments)
         self.done = 0
         self.title = ", ".join(dict.fromkeys(assignment.stage.name for assignment in assignments))
-        self.started = self.last_line = time.monotonic()
+        self.started = time.monotonic()
+        self.last_logged = self.started
         self.live = Live(console=console, transient=True, auto_refresh=False)
 
     def __enter__(self) -> "Progress":
@@ -48,8 +49,8 @@ class Progress:
             bar = Table.grid(padding=(0, 1))
             bar.add_row(ProgressBar(self.total, self.done, width=30), Text(self._headline()))
             self.live.update(Group(bar, *map(Text, lines)), refresh=True)
-        elif time.monotonic() - self.last_line > SECONDS_BETWEEN_LOG_LINES:
-            self.last_line = time.monotonic()
+        elif time.monotonic() - self.last_logged > SECONDS_BETWEEN_LOG_LINES:
+            self.last_logged = time.monotonic()
             console.print("\n".join([self._headline(), *lines]))
 
     def _headline(self) -> str:

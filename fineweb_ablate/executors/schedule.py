@@ -19,6 +19,8 @@ class Lane(NamedTuple):
 
 
 class Placement(NamedTuple):
+    """Where a task runs, and how much of that it takes."""
+
     lane: Lane
     slots_taken: int = 1
     # Among the ready tasks of a lane, those with a lower number start first.
@@ -26,7 +28,10 @@ class Placement(NamedTuple):
 
 
 class Schedule:
-    """`needs` has, for an assignment's key, the keys of the other assignments that it reads."""
+    """Hands out each assignment once, after all that it reads has succeeded, and when its lane has room.
+
+    `needs` has, for an assignment's key, the keys of the other assignments that it reads.
+    """
 
     def __init__(
         self,

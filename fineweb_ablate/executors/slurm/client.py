@@ -5,7 +5,6 @@ import re
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cache
 
 from fineweb_ablate.errors import StageFailed, UserError
 
@@ -13,8 +12,12 @@ from fineweb_ablate.errors import StageFailed, UserError
 KEPT_VARIABLES = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_CLUSTERS", "SLURM_JWT")
 JOB_VARIABLES = ("SLURM_", "SLURMD_", "SRUN_", "SUBMITIT_", "MASTER_ADDR", "MASTER_PORT", "CUDA_VISIBLE_DEVICES")
 
+# What `ask` raises on a machine without Slurm's commands, and when one of them fails.
+CANNOT_ASK = (UserError, StageFailed)
+
 
 def ask(*command: str) -> str:
+    """Run one of Slurm's commands, and return what it prints."""
     # A user's own defaults, such as SQUEUE_STATES, could hide jobs.
     environment = {
         name: value for name, value in os.environ.items() if not name.startswith(("SQUEUE_", "SCANCEL_", "SINFO_"))
@@ -29,12 +32,17 @@ def ask(*command: str) -> str:
 
 
 def largest_array() -> int:
-    return max(1, int(re.findall(r"^MaxArraySize\s*=\s*(\d+)", ask("scontrol", "show", "config"), re.MULTILINE)[0]))
+    site_settings = ask("scontrol", "show", "config")
+    limit = re.findall(r"^MaxArraySize\s*=\s*(\d+)", site_settings, re.MULTILINE)[0]
+    return max(1, int(limit))
 
 
-@cache
 def has_gpus(partition: str | None) -> bool:
-    return "gpu" in ask("sinfo", "--noheader", "--format=%G", *([f"--partition={partition}"] if partition else []))
+    """Whether that partition has any. None stands for the whole cluster."""
+    command = ["sinfo", "--noheader", "--format=%G"]
+    if partition:
+        command.append(f"--partition={partition}")
+    return "gpu" in ask(*command)
 
 
 @contextmanager

@@ -25,6 +25,7 @@ from fineweb_ablate.experiment.executor import ExecutorConfig, Resources
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.tasks import Task
 
@@ -54,9 +55,11 @@ class SlurmExecutor:
         self._largest_array = client.largest_array()
         # Read before the store, so that a job that ends meanwhile is not missed in both.
         self._queue = Queue(store.parent)
+        self._queue.ask_about(self._queue.elements)
         self._token = secrets.token_hex(3)
         self._folder = self._queue.folder / f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{self._token}"
         self._keys_behind_last_jobs: set[str] = set()
+        self._resources_by_stage: dict[tuple[str, bool], Resources] = {}
         self._cancel_jobs_that_cannot_run()
 
     @property
@@ -91,8 +94,14 @@ class SlurmExecutor:
 
     def queue_action(self, label: str, key: str, action: Action, state: Any) -> None:
         """Act in a job, even if nothing is queued."""
-        body = self._body(action, state)
-        self.last_jobs = self._queue_job(label, key, body, resources.for_check(self.settings), self.last_jobs)
+        self.last_jobs = self._queue_job(
+            label=label,
+            # An action writes to its experiment's record, so another experiment's job cannot stand in for it.
+            key=key_of([self.experiment_id, key]),
+            make_body=partial(self._frozen_action, action, state),
+            wanted=resources.for_check(self.settings),
+            after=self.last_jobs,
+        )
 
     def make_runs(self, graph: Graph, scored: bool, action: RunAction, state: Any) -> None:
         """Queue a training job and a scoring job for each run, behind the base model's of an annealing."""
@@ -103,7 +112,7 @@ class SlurmExecutor:
                 jobs = self._queue_job(
                     label=f"{stage} {run}",
                     key=graph.run_key(run, stage),
-                    body=self._body(action, state, [run], [stage]),
+                    make_body=partial(self._frozen_action, action, state, [run], [stage]),
                     wanted=resources.for_model(self.settings, stage),
                     after=jobs or self.last_jobs,
                     nodes=self.settings.nodes if stage == "train" else 1,
@@ -112,11 +121,14 @@ class SlurmExecutor:
             return jobs
 
         for base_run in graph.base_runs:
+            # Only training reads the base model, so runs that are trained do not need it back.
             if any("train" in self._stages_left(graph, run, scored) for run in graph.chosen_runs):
                 self.last_jobs = queue_run(base_run, is_scored=False) or self.last_jobs
-        self.last_jobs = self.last_jobs + [element for run in graph.chosen_runs for element in queue_run(run, scored)]
+        jobs_of_runs = [element for run in graph.chosen_runs for element in queue_run(run, scored)]
+        self.last_jobs = list(dict.fromkeys([*self.last_jobs, *jobs_of_runs]))
 
     def _stages_left(self, graph: Graph, run: Run, scored: bool) -> list[str]:
+        """Those of a run's stages that need a job. Until its stream is stored, that is all of them."""
         stages = list(RUN_STAGES) if scored else ["train"]
         if not graph.has_stream(run):
             return stages
@@ -137,11 +149,15 @@ class SlurmExecutor:
                 client.ask("scancel", *job_ids(doomed))
 
     def _resources_for(self, task: Task) -> Resources:
-        if task.stage.name in RUN_STAGES:
-            return resources.for_model(self.settings, task.stage.name)
-        wanted, notes = resources.for_data(self.settings, task.stage)
-        self.notes |= dict.fromkeys(notes)
-        return wanted
+        stage = task.stage
+        if stage.name in RUN_STAGES:
+            return resources.for_model(self.settings, stage.name)
+        # Working them out may take a question to Slurm, and a stage may have a task for each of 64,000 files.
+        kind = (stage.name, stage.uses_accelerator)
+        if kind not in self._resources_by_stage:
+            self._resources_by_stage[kind], notes = resources.for_data(self.settings, stage)
+            self.notes |= dict.fromkeys(notes)
+        return self._resources_by_stage[kind]
 
     def _queue_array(self, tasks: list[Task]) -> list[Element]:
         """An element takes many tasks, so no array is too large."""
@@ -167,28 +183,26 @@ class SlurmExecutor:
         self,
         label: str,
         key: str,
-        body: Callable[[], job.JobBody],
+        make_body: Callable[[], job.JobBody],
         wanted: Resources,
         after: list[Element],
         nodes: int = 1,
         run: Run | None = None,
     ) -> list[Element]:
+        """Queue one job, unless one with that key is queued already. Returns what a later job must wait for."""
         if element := self._queue.pending(key):
             self.already_queued.append(element)
-            return [element]
+            # An earlier command queued it, so it need not wait for all of `after`.
+            return [*after, element]
         record = JobRecord(label=label, experiment=self.experiment_id, run=run, keys=[[key]])
-        return self._submit(record, [body()], wanted, after, nodes)
+        return self._submit(record, [make_body()], wanted, after, nodes)
 
-    def _body(self, action: Callable[..., object], state: Any, *arguments: Any) -> Callable[[], job.JobBody]:
-        """A function that makes the job's body. The state is large, so it is written once, and only for a new job."""
-
-        def freeze() -> job.JobBody:
-            file = self._folder / FROZEN_FILE
-            if not file.exists():
-                write_whole(file, pickle.dumps(state.frozen()))
-            return partial(job.act_on_frozen_state, file, action, arguments)
-
-        return freeze
+    def _frozen_action(self, action: Callable[..., object], state: Any, *arguments: Any) -> job.JobBody:
+        """The body of a job that calls the action. The state is large, so it is written once for all of them."""
+        file = self._folder / FROZEN_FILE
+        if not file.exists():
+            write_whole(file, pickle.dumps(state.frozen()))
+        return partial(job.act_on_frozen_state, file, action, arguments)
 
     def _submit(
         self, record: JobRecord, bodies: Sequence[job.JobBody], wanted: Resources, after: list[Element], nodes: int

@@ -12,6 +12,7 @@ from typing import Any
 from fineweb_ablate.errors import StageFailed, Terminated, describe
 from fineweb_ablate.executors.local import LocalExecutor
 from fineweb_ablate.executors.slurm.client import ask
+from fineweb_ablate.executors.slurm.queue import DONE, FAILED
 from fineweb_ablate.executors.worker_pool import WorkerPool, worker_pool
 from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.library_errors import FAILURES, USER_ERRORS
@@ -26,7 +27,7 @@ def supervise(body: JobBody, marker: Path, requeues: int) -> None:
     """Run the body, and leave `marker` with the suffix .done or .failed. Out of time, save and requeue."""
     # Slurm sends this shortly before the time limit.
     signal.signal(signal.SIGUSR2, lambda *_: signal.raise_signal(signal.SIGTERM))
-    marker.with_suffix(".failed").unlink(missing_ok=True)
+    marker.with_suffix(FAILED).unlink(missing_ok=True)
     try:
         try:
             with worker_pool() as pool:
@@ -34,11 +35,11 @@ def supervise(body: JobBody, marker: Path, requeues: int) -> None:
         except Terminated:
             _requeue(requeues)
             sys.exit(128 + signal.SIGTERM)
-        marker.with_suffix(".done").touch()
+        marker.with_suffix(DONE).touch()
     except (*USER_ERRORS, *FAILURES) as error:
         # The cause may be a full disk.
         with suppress(OSError):
-            marker.with_suffix(".failed").write_text(describe(error).removeprefix("Error: "))
+            marker.with_suffix(FAILED).write_text(describe(error).removeprefix("Error: "))
         sys.exit(describe(error))
 
 

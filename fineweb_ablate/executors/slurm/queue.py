@@ -6,7 +6,7 @@ of an array leaves `N.done` or `N.failed` there.
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -17,6 +17,8 @@ from fineweb_ablate.store.files import read_versioned, write_whole
 
 FORMAT_VERSION = 1
 RECORD_FILE = "job.json"
+# The suffixes of an element's marker.
+DONE, FAILED = ".done", ".failed"
 # squeue also lists jobs that are on their way out.
 LIVE_STATES = ("PENDING", "RUNNING", "CONFIGURING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING", "REQUEUE", "RESV")
 LOG_LINES_SEARCHED = 50
@@ -58,9 +60,17 @@ class Element:
         """The job writes a file of this name, with the suffix .done or .failed."""
         return self.folder / str(self.index)
 
+    @property
+    def keys(self) -> list[str]:
+        return self.record.keys[self.index]
+
+    def has_left(self, suffix: str) -> bool:
+        """Whether it has left that marker by now."""
+        return self.marker.with_suffix(suffix).exists()
+
     @cached_property
     def is_done(self) -> bool:
-        return self.marker.with_suffix(".done").exists()
+        return self.has_left(DONE)
 
     @cached_property
     def will_finish(self) -> bool:
@@ -77,16 +87,20 @@ class Element:
     @property
     def cause(self) -> str:
         """Why it ended without finishing."""
-        failure_file = self.marker.with_suffix(".failed")
+        failure_file = self.marker.with_suffix(FAILED)
         if failure_file.exists() and (message := failure_file.read_text()):
             return message
         lines = self.log.read_text(errors="replace").strip().splitlines() if self.log else []
         from_slurm = [line for line in lines[-LOG_LINES_SEARCHED:] if line.startswith("slurmstepd")]
-        return f"The job ended unfinished. Its log ends: {(from_slurm or lines or ['with nothing'])[-1]}"
+        last_words = (from_slurm or lines or ["with nothing"])[-1]
+        return f"The job ended unfinished. Its log ends: {last_words}"
 
 
 class Queue:
-    """All of a workdir's jobs, in the order of submission, as Slurm sees them now."""
+    """All of a workdir's jobs, in the order of submission.
+
+    Call `ask_about` before reading what has become of any: until then, none seems to be queued.
+    """
 
     def __init__(self, workdir: Path) -> None:
         self.folder = workdir / "slurm"
@@ -94,24 +108,50 @@ class Queue:
         # Submissions' folders sort by time, and their jobs' by order.
         for file in sorted(self.folder.glob(f"*/*/{RECORD_FILE}")):
             self.elements += _elements(file.parent, JobRecord(**read_versioned(file, FORMAT_VERSION)))
-        by_name = {element.name: element for element in self.elements}
+        self._by_name = {element.name: element for element in self.elements}
         for element in self.elements:
-            element.after = [by_name[name] for name in element.record.after if name in by_name]
-        self._ask_slurm(by_name)
-        # For each key, the element that will provide it, or else the last that was to.
-        self.providers = {
-            key: element
-            for element in sorted(self.elements, key=lambda element: element.will_finish)
-            for key in element.record.keys[element.index]
-        }
+            element.after = [self._by_name[name] for name in element.record.after if name in self._by_name]
+        self._has_asked = False
+
+    def of(self, experiment_id: str) -> list[Element]:
+        return [element for element in self.elements if element.record.experiment == experiment_id]
+
+    def providing(self, keys: Set[str]) -> list[Element]:
+        return [element for element in self.elements if not keys.isdisjoint(element.keys)]
+
+    def ask_about(self, elements: Iterable[Element]) -> None:
+        """Learn which jobs Slurm has queued or running. It is asked once, and only if one of these is unfinished."""
+        # Not `is_done`, which would remember the answer while a job can still finish.
+        if self._has_asked or all(element.has_left(DONE) for element in elements):
+            return
+        self._has_asked = True
+        job_names = {element.folder.name for element in self.elements if not element.has_left(DONE)}
+        listing = ask(
+            "squeue", "--noheader", "--all", "--array", "--format=%j|%i|%T|%r", f"--name={','.join(job_names)}"
+        )
+        for line in listing.splitlines():
+            job_name, job_id, state, reason = line.split("|", 3)
+            index = job_id.partition("_")[2] or 0
+            element = self._by_name.get(f"{job_name}/{index}")
+            if element and state.startswith(LIVE_STATES):
+                element.id = job_id
+                element.state = state
+                element.reason = reason
+
+    def keep_only_ended(self) -> None:
+        """For when Slurm cannot be asked. A job that has left no marker may be running, and must not seem lost."""
+        self.elements = [element for element in self.elements if element.has_left(DONE) or element.has_left(FAILED)]
+
+    @cached_property
+    def providers(self) -> dict[str, Element]:
+        """For each key, the element that will provide it, or else the last that was to."""
+        live_ones_last = sorted(self.elements, key=lambda element: element.will_finish)
+        return {key: element for element in live_ones_last for key in element.keys}
 
     def pending(self, key: str) -> Element | None:
         """The element that is going to provide that key, if there is one."""
         element = self.providers.get(key)
         return element if element and element.will_finish else None
-
-    def of(self, experiment_id: str) -> list[Element]:
-        return [element for element in self.elements if element.record.experiment == experiment_id]
 
     def add(self, folder: Path, record: JobRecord, after: list[Element]) -> list[Element]:
         """Write the record of a job that is about to be submitted, and return its elements."""
@@ -120,25 +160,8 @@ class Queue:
         elements = _elements(folder, record)
         for element in elements:
             element.after = after
-            self.providers |= dict.fromkeys(record.keys[element.index], element)
+            self.providers.update(dict.fromkeys(element.keys, element))
         return elements
-
-    def _ask_slurm(self, by_name: dict[str, Element]) -> None:
-        # Not `is_done`, which would remember the answer while a job can still finish.
-        unfinished = {
-            element.folder.name for element in self.elements if not element.marker.with_suffix(".done").exists()
-        }
-        if not unfinished:
-            return
-        listing = ask(
-            "squeue", "--noheader", "--all", "--array", "--format=%j|%i|%T|%r", f"--name={','.join(unfinished)}"
-        )
-        for line in listing.splitlines():
-            job_name, job_id, state, reason = line.split("|", 3)
-            index = job_id.partition("_")[2] or 0
-            element = by_name.get(f"{job_name}/{index}")
-            if element and state.startswith(LIVE_STATES):
-                element.id, element.state, element.reason = job_id, state, reason
 
 
 def job_ids(elements: Iterable[Element]) -> list[str]:

@@ -1,0 +1,32 @@
+"""Calls the two functions that a command declares: its work, and then its answer."""
+
+import inspect
+from typing import Any
+
+from fineweb_ablate.commands.outcome import Outcome
+from fineweb_ablate.commands.registry import Command, load
+from fineweb_ablate.workflow.documents import Documents
+from fineweb_ablate.workflow.order import Workflow
+
+
+def needs_of(command: Command) -> list[str]:
+    """The parameters of the command's answer."""
+    return list(inspect.signature(load(command.answer)).parameters)
+
+
+def work_and_answer(command: Command, workflow: Workflow) -> Outcome:
+    """Do what is left of the command's work, get its answer, and close the experiment's record."""
+    if command.work:
+        load(command.work)(workflow)
+    experiment = workflow.graph.experiment
+    available: dict[str, Any] = {
+        "config": experiment.config,
+        "experiment": experiment,
+        "workflow": workflow,
+        "documents": Documents(workflow),
+    }
+    outcome = load(command.answer)(**{name: available[name] for name in needs_of(command)})
+    # Variants that a narrowed command leaves out may have other entries under the same labels.
+    if not experiment.is_narrowed:
+        workflow.recorder.finish(command.does_everything)
+    return outcome._replace(notes=outcome.notes + workflow.notes)
