@@ -1,4 +1,7 @@
-"""wandb itself, and a record of what it has been sent."""
+"""wandb's client, and receipts for what it has been sent.
+
+`wandb/sent/KEY` holds the key of one run's content, as it was last sent to one server and project.
+"""
 
 import os
 import re
@@ -18,8 +21,13 @@ class Unreachable(Exception):
 
 
 class Service:
+    """Opens and finishes runs, online or offline. What the user should know goes into `status`."""
+
     def __init__(self, config: TrackerConfig, workdir: Path, status: Status) -> None:
-        self.config, self.status, self.root = config, status, Path(os.environ.get("WANDB_DIR") or workdir)
+        self.config = config
+        self.status = status
+        # wandb keeps its files in the folder `wandb` within this one.
+        self.root = Path(os.environ.get("WANDB_DIR") or workdir)
         os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
         # It would warn of each row that it already has.
         os.environ.setdefault("WANDB_SHOW_WARNINGS", "false")
@@ -38,6 +46,7 @@ class Service:
 
     @contextmanager
     def reaching(self) -> Iterator[None]:
+        """While online, turn any error within the block into `Unreachable`."""
         try:
             yield
         except Exception as error:  # wandb has no common error type.
@@ -46,6 +55,7 @@ class Service:
             raise Unreachable(_first_line(error)) from error
 
     def open(self, identity: Identity) -> Any:
+        """Start the wandb run, or go on with it if the server has it."""
         import wandb
 
         seconds = self.config.timeout_seconds
@@ -76,36 +86,51 @@ class Service:
             run.define_metric(f"{section}/*", step_metric=AXIS)
         return run
 
-    def finish(self, run: Any, content: str, exit_code: int) -> None:
-        """`content` identifies what the run now holds."""
-        id_, folder = run.id, Path(run.dir).parent
+    def finish(self, run: Any, content_key: str, exit_code: int) -> None:
+        """Finish the run, and keep a receipt for what it now holds."""
+        run_id = run.id
+        folder = Path(run.dir).parent
         run.finish(exit_code)
         if self.mode in ("offline", "dryrun"):
             # The new folder holds the whole history. Syncing an older one after it would cut that short.
-            for older in set(folder.parent.glob(f"offline-run-*-{id_}*")) - {folder}:
-                shutil.rmtree(older)
+            for older_folder in set(folder.parent.glob(f"offline-run-*-{run_id}*")) - {folder}:
+                shutil.rmtree(older_folder)
             self._note(f"wandb runs are offline in {folder.parent}. `dashboard` sends them, and saves the view.")
-        self._receipt(id_).parent.mkdir(parents=True, exist_ok=True)
-        self._receipt(id_).write_text(content)
+        receipt = self._receipt(run_id)
+        receipt.parent.mkdir(parents=True, exist_ok=True)
+        receipt.write_text(content_key)
 
-    def has(self, id_: str, content: str) -> bool:
-        return self._receipt(id_).exists() and self._receipt(id_).read_text() == content
+    def has(self, run_id: str, content_key: str) -> bool:
+        """Whether the run was last sent with just that content."""
+        receipt = self._receipt(run_id)
+        return receipt.exists() and receipt.read_text() == content_key
 
-    def _receipt(self, id_: str) -> Path:
-        return self.root / "wandb" / "sent" / key_of([self.mode, self.base_url, self.entity, self.config.project, id_])
-
-    def save_view(self, entity: str, experiment: str, ids: list[str], metrics: list[str], tables: list[str]) -> None:
+    def save_view(
+        self, *, entity: str, experiment: str, run_ids: list[str], metrics: list[str], tables: list[str]
+    ) -> None:
+        """Save the view that compares these runs. Only a server can hold one."""
         if not self.is_online:
             return
         from fineweb_ablate.tracking.view import comparison_view
 
         try:
-            name = re.sub(r"[^\w .-]", " ", experiment)
-            url = comparison_view(entity, self.config.project, name, ids, metrics, tables).save().url
+            view = comparison_view(
+                entity=entity,
+                project=self.config.project,
+                name=re.sub(r"[^\w .-]", " ", experiment),
+                run_ids=run_ids,
+                metrics=metrics,
+                tables=tables,
+            )
+            url = view.save().url
         except Exception as error:  # The runs are there, so this is no reason to go offline.
             self.status.problems.append(f"wandb did not save the comparison view ({_first_line(error)}).")
         else:
             self._note(f"The comparison view in wandb: {url}")
+
+    def _receipt(self, run_id: str) -> Path:
+        destination = [self.mode, self.base_url, self.entity, self.config.project]
+        return self.root / "wandb" / "sent" / key_of([*destination, run_id])
 
     def _note(self, text: str) -> None:
         if text not in self.status.notes:

@@ -36,6 +36,13 @@ class PublisherProcess(NamedTuple):
     folder: Path
 
 
+class Followed(NamedTuple):
+    catalog: Catalog
+    runs: list[RunEntries]
+    # Whether this command trains them.
+    trains_them: bool
+
+
 class Tracker:
     """Has a publisher process copy runs to wandb during a `with` block. With tracker=none it does nothing."""
 
@@ -45,14 +52,14 @@ class Tracker:
         self.problems: list[str] = []
         self._store = store
         self._orders = Orders(settings=settings, workdir=store.folder.parent, started=time.time(), resend=resend)
-        self._followed: tuple[Catalog, list[RunEntries], bool] | None = None
+        self._followed: Followed | None = None
         self._publisher: PublisherProcess | None = None
 
     def follow(self, catalog: Catalog, runs: Collection[Run], trains_them: bool) -> None:
         """Send these runs as far as they are stored, and as they train if this command trains them."""
         if self.is_on:
             known = [entries for entries in catalog.runs if entries.run in runs and entries.train]
-            self._followed = catalog, known, trains_them
+            self._followed = Followed(catalog, known, trains_them)
             self._send_orders()
 
     def summarise(self, catalog: Catalog, tables: Mapping[str, Table]) -> None:
@@ -60,7 +67,14 @@ class Tracker:
         if not self.is_on:
             return
         scale = catalog.keyed_settings["scale"]
-        identity = _identity(catalog, [scale["model"], scale["train"]], f"{catalog.name} verdicts", "report", "report")
+        identity = _identity(
+            catalog,
+            distinction=[scale["model"], scale["train"]],
+            name=f"{catalog.name} verdicts",
+            group="report",
+            job_type="report",
+            config={},
+        )
         shared_tables = {
             name: (table.titles, [list(row) for row in table.rows])
             for name, table in tables.items()
@@ -107,7 +121,9 @@ class Tracker:
         return PublisherProcess(process, folder)
 
     def _wait_while_it_makes_progress(self, publisher: PublisherProcess) -> None:
-        process, status_file = publisher.process, publisher.folder / Status.__name__
+        """Wait for the publisher to end, unless it gets stuck, and take over its notes."""
+        process = publisher.process
+        status_file = Status.file_in(publisher.folder)
         last_update = None
         while process.poll() is None and last_update != status_file.stat().st_mtime_ns:
             last_update = status_file.stat().st_mtime_ns
@@ -125,13 +141,17 @@ class Tracker:
 
 
 def _tracked_run(entries: RunEntries, catalog: Catalog, store: Store, is_ours: bool) -> TrackedRun:
-    run, entry = entries.run, store.entry(str(entries.train))
+    run = entries.run
+    entry = store.entry(str(entries.train))
     config: dict[str, Any] = run._asdict()
-    if run.variant not in catalog.mixtures and (recipe := catalog.recipes.get(run.variant)):
+    recipe = catalog.recipes.get(run.variant)
+    if recipe and run.variant not in catalog.mixtures:
         config |= {"steps": recipe.step_names, "extractor": recipe.extractor}
     result = read_run(entries, catalog, store)
     return TrackedRun(
-        identity=_identity(catalog, [run, entry.key], str(run), run.variant, "train", **config),
+        identity=_identity(
+            catalog, distinction=[run, entry.key], name=str(run), group=run.variant, job_type="train", config=config
+        ),
         entry=entry.path,
         unfinished_log=entry.unfinished / "files" / LOG,
         steps=catalog.training.steps,
@@ -141,15 +161,20 @@ def _tracked_run(entries: RunEntries, catalog: Catalog, store: Store, is_ours: b
     )
 
 
-def _identity(catalog: Catalog, distinction: object, name: str, group: str, job_type: str, **config: Any) -> Identity:
-    """A run's id covers the items too, since wandb cannot replace a score that it has been sent."""
+def _identity(
+    catalog: Catalog, *, distinction: object, name: str, group: str, job_type: str, config: dict[str, Any]
+) -> Identity:
+    """One of the experiment's wandb runs, which `distinction` tells from the others.
+
+    Its id covers the items too, since wandb cannot replace a score that it has been sent.
+    """
     scale = catalog.keyed_settings["scale"]
     # The batch size changes no score.
     scoring = catalog.keyed_settings["eval"] | {"batch_size": 1}
     item_keys = [entry_name.partition("/")[2] for entry_name in catalog.items.values()]
     run_id = key_of([catalog.name, scoring, item_keys, catalog.scorer_version, distinction])
-    config |= {"experiment": catalog.name, "model": scale["model"], "train": scale["train"], "eval": scoring}
-    return Identity(id=run_id, name=name, group=group, job_type=job_type, config=config)
+    shared_config = {"experiment": catalog.name, "model": scale["model"], "train": scale["train"], "eval": scoring}
+    return Identity(id=run_id, name=name, group=group, job_type=job_type, config=config | shared_config)
 
 
 def _as_row(tokens: float, scores: Mapping[str, Any]) -> dict[str, float]:

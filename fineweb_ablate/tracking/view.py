@@ -7,9 +7,12 @@ from fineweb_ablate.tracking.messages import AXIS
 
 
 def comparison_view(
-    entity: str, project: str, name: str, ids: list[str], metrics: list[str], tables: list[str]
+    *, entity: str, project: str, name: str, run_ids: list[str], metrics: list[str], tables: list[str]
 ) -> workspaces.Workspace:
-    """It lists its runs by id, so that a variant's runs at another scale or threshold never join the average."""
+    """The tables, and a chart for each metric with each variant's mean and range over its seeds.
+
+    It lists its runs by id, so that a variant's runs at another scale or threshold never join the average.
+    """
 
     def section(title: str, keys: list[str]) -> workspaces.Section:
         plots = [
@@ -29,8 +32,8 @@ def comparison_view(
             section("Training", ["train/loss", "train/gradient_norm", "train/tokens_per_second"]),
             section("Tasks", [key for key in metrics if key.startswith("tasks/")]),
         ],
-        settings=workspaces.WorkspaceSettings(x_axis=AXIS, max_runs=len(ids)),
+        settings=workspaces.WorkspaceSettings(x_axis=AXIS, max_runs=len(run_ids)),
         runset_settings=workspaces.RunsetSettings(
-            filters=[workspaces.Metric("ID").isin(ids)], groupby=[workspaces.Metric("Group")]
+            filters=[workspaces.Metric("ID").isin(run_ids)], groupby=[workspaces.Metric("Group")]
         ),
     )
