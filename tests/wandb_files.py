@@ -1,4 +1,7 @@
-"""Reads back the files of offline wandb runs."""
+"""Reads back the files of offline wandb runs.
+
+A `.wandb` file is a log in LevelDB's format: a header, then blocks of frames, each of which holds a record or a part.
+"""
 
 import json
 import struct
@@ -6,19 +9,27 @@ from types import SimpleNamespace
 
 from wandb.proto.wandb_internal_pb2 import Record
 
-FILE_HEADER, BLOCK, FRAME = 7, 32768, struct.Struct("<IHB")
+FILE_HEADER_BYTES = 7
+BLOCK_BYTES = 32768
+# A frame's checksum, length and kind.
+FRAME_HEADER = struct.Struct("<IHB")
+# The kinds of frame that end a record.
 WHOLE, LAST_PART = 1, 4
 
 
-def records(path):
-    data, position, parts = path.read_bytes(), FILE_HEADER, b""
-    while position + FRAME.size <= len(data):
-        if (left := -position % BLOCK) and left < FRAME.size:
-            position += left
+def read_records(path):
+    data = path.read_bytes()
+    position = FILE_HEADER_BYTES
+    parts = b""
+    while position + FRAME_HEADER.size <= len(data):
+        left_in_block = -position % BLOCK_BYTES
+        if 0 < left_in_block < FRAME_HEADER.size:
+            position += left_in_block
             continue
-        _, length, kind = FRAME.unpack_from(data, position)
-        position += FRAME.size + length
-        parts += data[position - length : position]
+        _, length, kind = FRAME_HEADER.unpack_from(data, position)
+        position += FRAME_HEADER.size
+        parts += data[position : position + length]
+        position += length
         if kind in (WHOLE, LAST_PART):
             yield Record.FromString(parts)
             parts = b""
@@ -29,19 +40,20 @@ def values(items):
 
 
 def read_runs(workdir):
-    """By name. No run may have two folders."""
+    """The workdir's offline runs, by name. No run may have two folders."""
     runs = {}
     for path in workdir.glob("wandb/offline-run-*/*.wandb"):
-        found = list(records(path))
-        start = next(record.run for record in found if record.HasField("run"))
+        records = list(read_records(path))
+        start = next(record.run for record in records if record.HasField("run"))
+        metrics = [record.metric for record in records if record.metric.glob_name]
         assert start.display_name not in runs
         runs[start.display_name] = SimpleNamespace(
             id=start.run_id,
             group=start.run_group,
             config=values(start.config.update),
-            history=[values(record.history.item) for record in found if record.HasField("history")],
-            axes={r.metric.glob_name: r.metric.step_metric for r in found if r.metric.glob_name},
-            exit_codes=[record.exit.exit_code for record in found if record.HasField("exit")],
+            history=[values(record.history.item) for record in records if record.HasField("history")],
+            axes={metric.glob_name: metric.step_metric for metric in metrics},
+            exit_codes=[record.exit.exit_code for record in records if record.HasField("exit")],
             files=path.parent / "files",
         )
     return runs

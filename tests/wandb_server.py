@@ -10,7 +10,10 @@ from threading import Thread
 class WandbServer(ThreadingHTTPServer):
     def __init__(self):
         super().__init__(("127.0.0.1", 0), Handler)
-        self.port, self.history, self.views = self.server_port, defaultdict(list), []
+        self.port = self.server_port
+        # Each run's rows as lines of JSON, by its id.
+        self.history = defaultdict(list)
+        self.views = []
         Thread(target=self.serve_forever, args=(0.01,)).start()
 
     def __exit__(self, *_):
@@ -18,6 +21,7 @@ class WandbServer(ThreadingHTTPServer):
         self.server_close()
 
     def answer(self, query, variables):
+        """The data for one GraphQL request."""
         name = variables.get("name")
         run = {"id": name, "name": name, "project": {"name": variables.get("project"), "entity": {"name": "team"}}}
         if "upsertBucket" in query:
@@ -42,10 +46,12 @@ class WandbServer(ThreadingHTTPServer):
 class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers["Content-Length"]))
-        request, reply = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body), {}
+        request = json.loads(gzip.decompress(body) if self.headers["Content-Encoding"] else body)
         if self.path.endswith("/file_stream"):
             lines = request.get("files", {}).get("wandb-history.jsonl", {}).get("content", [])
-            self.server.history[self.path.split("/")[-2]] += lines
+            run_id = self.path.split("/")[-2]
+            self.server.history[run_id] += lines
+            reply = {}
         else:
             reply = {"data": self.server.answer(request["query"], request.get("variables") or {})}
         self.send_response(200)

@@ -13,9 +13,10 @@ DATA = ["data", *OWN, "executor.workers=1"]
 
 
 @contextmanager
-def started(folder, *arguments):
+def started(folder):
+    """The data command, running in a process of its own."""
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-    with subprocess.Popen([COMMAND, *DATA, *arguments, "json=true"], cwd=folder, text=True, **pipes) as process:
+    with subprocess.Popen([COMMAND, *DATA, "json=true"], cwd=folder, text=True, **pipes) as process:
         try:
             yield process
         finally:
@@ -23,14 +24,16 @@ def started(folder, *arguments):
 
 
 def hanging_worker(folder):
-    return int(wait_until(lambda: next(folder.glob("hanging *"), None)).name.split()[1])
+    """Wait until the plug-in hangs, and return the id of the process that it hangs in."""
+    marker = wait_until(lambda: next(folder.glob("hanging *"), None))
+    return int(marker.name.removeprefix("hanging "))
 
 
-def row(folder, name):
+def status_row(folder, name):
     return next(row for row in ablate_json("status", cwd=folder)["rows"] if row["name"] == name)
 
 
-def finishes_with_no_work_lost(folder):
+def check_that_it_finishes_with_no_work_lost(folder):
     before = set(folder.glob("workdir/store/*/*/manifest.json"))
     output = ablate_json(*DATA, cwd=folder)
     after = set(folder.glob("workdir/store/*/*/manifest.json"))
@@ -43,17 +46,19 @@ def test_a_killed_worker_fails_the_stage_and_does_not_hang_it(shards):
     (shards / "die c").touch()
     assert "A worker died" in ablate(*DATA, cwd=shards, status=1).stderr
     (failure,) = ablate_json("status", cwd=shards)["failures"]
-    assert (failure["task"], failure["cause"][:13]) == ("signals mine.py:measure c.jsonl for own", "A worker died")
-    finishes_with_no_work_lost(shards)
+    assert failure["task"] == "signals mine.py:measure c.jsonl for own"
+    assert failure["cause"].startswith("A worker died")
+    check_that_it_finishes_with_no_work_lost(shards)
 
 
+@pytest.mark.kills
 def test_a_second_user_takes_other_work_and_takes_over_from_a_killed_lock_holder(shards):
     (shards / "hang c").touch()
     with started(shards) as first:
         holder = hanging_worker(shards)
         with started(shards) as second:
             wait_until(lambda: len(list(shards.glob("workdir/store/signals/*"))) == 4)
-            assert row(shards, "signals") | {"detail": None} == {
+            assert status_row(shards, "signals") | {"detail": None} == {
                 "name": "signals",
                 "done": 4,
                 "total": 5,
@@ -67,9 +72,10 @@ def test_a_second_user_takes_other_work_and_takes_over_from_a_killed_lock_holder
             output = json.loads(second.communicate()[0])
     assert "signals mine.py:measure c.jsonl for own" in output["computed"]
     assert output["variants"]["own"]["documents_kept"] == 20
-    assert row(shards, "signals")["state"] == "done"
+    assert status_row(shards, "signals")["state"] == "done"
 
 
+@pytest.mark.processes
 def test_two_users_at_once_compute_each_entry_once(shards):
     with started(shards) as first, started(shards) as second:
         outputs = [json.loads(user.communicate()[0]) for user in (first, second)]
@@ -78,6 +84,7 @@ def test_two_users_at_once_compute_each_entry_once(shards):
     assert len(set(computed)) == len(computed) == len(list(shards.glob("workdir/store/*/*/manifest.json")))
 
 
+@pytest.mark.kills
 def test_cancel_stops_a_running_command(shards):
     (shards / "hang c").touch()
     with started(shards) as process:
@@ -86,22 +93,24 @@ def test_cancel_stops_a_running_command(shards):
         assert "The experiment was cancelled" in process.communicate()[1]
     assert process.returncode == 1
     (shards / "hang c").unlink()
-    finishes_with_no_work_lost(shards)
+    check_that_it_finishes_with_no_work_lost(shards)
 
 
 def test_a_full_disk_is_named_and_loses_nothing(shards):
-    (workdir := shards / "workdir").mkdir()
+    workdir = shards / "workdir"
+    workdir.mkdir()
     if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=160k", "tmpfs", workdir], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small disk")
     try:
         assert "No space left on device" in ablate(*DATA, cwd=shards, status=1).stderr
-        assert row(shards, "extract")["done"] > 0
+        assert status_row(shards, "extract")["done"] > 0
         subprocess.run(["mount", "-o", "remount,size=20m", workdir], check=True)
-        finishes_with_no_work_lost(shards)
+        check_that_it_finishes_with_no_work_lost(shards)
     finally:
         subprocess.run(["umount", workdir], check=True)
 
 
+@pytest.mark.processes
 def test_a_file_that_changes_while_its_task_waits_is_not_stored_under_the_old_key(shards):
     plugin = "from pathlib import Path\ndef listed(text, words: Path):\n    return len(words.read_text())\n"
     write_files(shards, {"listed.py": plugin, "words.txt": "one", "hang a": ""})

@@ -30,6 +30,13 @@ def test_a_variant_with_its_references_data_is_not_trained(finished):
     assert len(entries(folder, "train")) == 4
 
 
+def test_a_run_is_scored_while_others_still_wait(finished):
+    """`computed` is in the order of finishing. Two workers cannot have started all four runs by the first score."""
+    order = [label.split()[0] for label in finished[1]["computed"] if label.startswith(("train", "eval"))]
+    assert order.count("train") == 4
+    assert 1 <= order.index("eval") <= 2
+
+
 def test_a_score_is_the_mean_of_the_last_three_checkpoints(finished):
     folder, output = finished
     by_run = {}
@@ -58,6 +65,7 @@ def test_a_new_variant_computes_only_its_own_work(copy):
     assert output["verdicts"]["long"]["seeds"] == 2
 
 
+@pytest.mark.kills
 def test_killed_at_each_stage_it_gives_the_same_result(finished, copy):
     shutil.rmtree(copy / "workdir")
     for stage, kill in (("extract", signal.SIGKILL), ("signals", signal.SIGINT), ("train", signal.SIGKILL)):
@@ -66,9 +74,14 @@ def test_killed_at_each_stage_it_gives_the_same_result(finished, copy):
                 assert run.poll() is None
                 time.sleep(0.005)
             # Ctrl-C reaches the whole group. A kill reaches the parent, and the pipe closes once its workers follow.
-            (os.killpg if kill == signal.SIGINT else os.kill)(run.pid, kill)
-            assert b"Traceback" not in run.communicate(timeout=60)[1] or kill == signal.SIGKILL
-        assert run.returncode == (130 if kill == signal.SIGINT else -kill)
+            if kill == signal.SIGINT:
+                os.killpg(run.pid, kill)
+                assert b"Traceback" not in run.communicate(timeout=60)[1]
+                assert run.returncode == 128 + kill
+            else:
+                os.kill(run.pid, kill)
+                run.communicate(timeout=60)
+                assert run.returncode == -kill
     assert results(ablate_json("run", *RUN, cwd=copy)) == results(finished[1])
 
 

@@ -42,7 +42,7 @@ def test_the_baseline_is_the_first_value_or_the_one_that_is_named(chosen, baseli
     (composed,), _ = compose_all(CommandLine(("variant=base", "rules.words.min=20,50", *chosen), multirun=True))
     experiment = composed.experiment
     assert experiment.references == {name: baseline for name in experiment.variants if name != baseline}
-    assert {name for _, part in composed.jobs for name in part.chosen_variants} == set(experiment.variants)
+    assert {name for _, part in composed.points for name in part.chosen_variants} == set(experiment.variants)
 
 
 def test_a_variant_is_compared_with_its_reference_at_the_same_value():
@@ -60,11 +60,12 @@ def test_a_mixture_follows_its_swept_ingredient():
 
 def test_runs_that_differ_in_more_than_data_are_separate_experiments():
     composed, _ = compose_all(CommandLine(("variant=raw,base", "scale.train.steps=100,200"), multirun=True))
-    assert [(own.variants, own.config.scale.train.steps) for own, _ in composed] == [
+    experiments = [experiment for experiment, _ in composed]
+    assert [(experiment.variants, experiment.config.scale.train.steps) for experiment in experiments] == [
         (["raw", "base"], 100),
         (["raw", "base"], 200),
     ]
-    assert len({own.sweep_id for own, _ in composed}) == 2
+    assert len({experiment.sweep_id for experiment in experiments}) == 2
 
 
 def test_a_file_can_hold_the_sweep(tmp_path):
@@ -76,7 +77,7 @@ def test_a_file_can_hold_the_sweep(tmp_path):
 
 @settings(max_examples=3)
 @given(st.lists(st.integers(1, 500), min_size=2, max_size=3, unique=True), st.permutations(["raw", "base"]))
-def test_each_job_keeps_the_recipe_that_it_would_have_alone(values, variants):
+def test_each_point_keeps_the_recipe_that_it_would_have_alone(values, variants):
     experiment = sweep(f"variant={','.join(variants)}", f"rules.words.min={','.join(map(str, values))}")
     assert len(experiment.variants) == 1 + len(values)
     assert [least_words(experiment, f"base words.min={value}") for value in values] == values
@@ -91,20 +92,21 @@ def test_each_job_keeps_the_recipe_that_it_would_have_alone(values, variants):
         (["variant=base", "rules.words.min=interval(1,2)"], "does not support sweep type"),
     ],
 )
-def test_a_mistake_in_any_job_stops_the_whole_sweep(overrides, message):
+def test_a_mistake_in_any_point_stops_the_whole_sweep(overrides, message):
     with pytest.raises(UserError, match=message):
         sweep(*overrides)
 
 
-def test_jobs_that_run_at_once_share_their_work_and_one_report_compares_them(finished, copy):
+@pytest.mark.processes
+def test_points_that_run_at_once_share_their_work_and_one_report_compares_them(finished, copy):
     swept = ["-m", *RUN, "rules.top_2gram.max=0.2,0.02", "seed=1,2", "experiment.allow_repeats=true"]
-    output = ablate_json("run", *swept, "executor.workers=1", "hydra/launcher=joblib", cwd=copy)
+    output = ablate_json("run", *swept, "executor.workers=1", "hydra/launcher=joblib", cwd=copy, in_own_process=True)
     loose, strict = (f"{FILTERED} top_2gram.max={value}" for value in (0.2, 0.02))
     assert output["verdicts"].keys() == {loose, strict, "same"}
     assert output["verdicts"][loose]["delta"] == finished[1]["verdicts"][FILTERED]["delta"]
     assert output["verdicts"][strict]["look"] == 1
     assert all(strict in label for label in output["computed"])
-    assert [label for label in output["computed"] if label.startswith("supply")].count(f"supply {strict}") == 1
+    assert output["computed"].count(f"supply {strict}") == 1
     assert len(list(copy.glob("workdir/store/train/*"))) == 6
 
     again = ablate_json("report", cwd=copy)
@@ -116,10 +118,12 @@ def test_jobs_that_run_at_once_share_their_work_and_one_report_compares_them(fin
     assert ablate_json("report", *RUN, cwd=copy)["verdicts"] == finished[1]["verdicts"]
 
 
-def test_a_job_that_fails_under_a_launcher_fails_the_command(shards):
+@pytest.mark.processes
+def test_a_point_that_fails_under_a_launcher_fails_the_command(shards):
     command = ["data", "-m", *OWN, "rules.mine.max=10,100000", "hydra/launcher=submitit_local"]
     (shards / "fail c").touch()
-    assert "this shard is cursed" in ablate(*command, cwd=shards, status=2).stderr
+    assert "this shard is cursed" in ablate(*command, cwd=shards, status=2, in_own_process=True).stderr
     assert not (shards / "workdir/store/supply").exists()
     (shards / "fail c").unlink()
-    assert [funnel["documents_kept"] for funnel in ablate_json(*command, cwd=shards)["variants"].values()] == [0, 20]
+    funnels = ablate_json(*command, cwd=shards, in_own_process=True)["variants"]
+    assert [funnel["documents_kept"] for funnel in funnels.values()] == [0, 20]

@@ -1,3 +1,5 @@
+"""wandb's real client: offline, or against a stand-in for its server on loopback."""
+
 import json
 import os
 import shutil
@@ -12,8 +14,12 @@ from support import COMMAND, FILTERED, RUN, ablate, ablate_json
 from wandb_files import read_runs
 from wandb_server import WandbServer
 
+# Each command starts a publisher, and that starts wandb's own process.
+pytestmark = pytest.mark.processes
+
 TRACKED = [*RUN, "tracker=wandb"]
 ONE_NEW_RUN = [*TRACKED, "variant=raw", "seed=3"]
+DUMMY_KEY = "a" * 40
 
 
 def losses(run):
@@ -52,6 +58,7 @@ def test_the_dashboard_is_rebuilt_from_the_store(finished, copy):
     assert set(copy.glob("workdir/wandb/offline-run-*")) == folders
 
 
+@pytest.mark.kills
 def test_a_stopped_run_shows_as_failed_and_resumes_under_its_id_with_one_ranks_history(copy):
     settings = [*ONE_NEW_RUN, "executor.gpus=2", "scale.train.steps=300", "scale.train.checkpoint_every=300"]
     with subprocess.Popen([COMMAND, "train", *settings], cwd=copy, stderr=subprocess.DEVNULL) as command:
@@ -60,7 +67,8 @@ def test_a_stopped_run_shows_as_failed_and_resumes_under_its_id_with_one_ranks_h
             time.sleep(0.01)
         command.send_signal(signal.SIGTERM)
     (stopped,) = read_runs(copy / "workdir").values()
-    assert stopped.exit_codes == [1] and 0 < len(stopped.history) < 300
+    assert stopped.exit_codes == [1]
+    assert 0 < len(stopped.history) < 300
 
     (trained,) = ablate_json("train", *settings, cwd=copy)["runs"]
     (resumed,) = read_runs(copy / "workdir").values()
@@ -71,25 +79,30 @@ def test_a_stopped_run_shows_as_failed_and_resumes_under_its_id_with_one_ranks_h
 def test_a_run_that_another_command_is_training_is_left_alone(copy):
     entry = min(copy.glob("workdir/store/train/*"))
     log = Path(shutil.move(entry, copy / f"workdir/store/unfinished/train-{entry.name}/files")) / "log.jsonl"
-    os.utime(log, (time.time() + 3600,) * 2)
+    in_an_hour = time.time() + 3600
+    os.utime(log, (in_an_hour, in_an_hour))
     ablate("report", *TRACKED, cwd=copy)
     assert {tuple(run.exit_codes) for run in read_runs(copy / "workdir").values()} == {(0,)}
 
 
-def test_the_jobs_of_a_multirun_are_separate_runs(copy):
+def test_the_points_of_a_sweep_are_separate_runs(copy):
     ablate("train", "-m", *TRACKED, "variant=raw", "seed=1,2", cwd=copy)
     runs = read_runs(copy / "workdir")
     assert sorted(runs) == ["raw seed 1", "raw seed 2"]
     assert len({run.id for run in runs.values()}) == 2
 
 
-def online(folder, port, key="a" * 40):
+def online(folder, port, key=DUMMY_KEY):
+    """An environment in which wandb talks to that port of this machine, and has no other key."""
     environment = {name: value for name, value in os.environ.items() if name != "WANDB_API_KEY"}
     environment |= {"WANDB_MODE": "online", "WANDB_BASE_URL": f"http://127.0.0.1:{port}", "no_proxy": "127.0.0.1"}
-    return environment | {"NETRC": str(folder / "no-netrc"), **({"WANDB_API_KEY": key} if key else {})}
+    environment["NETRC"] = str(folder / "no-netrc")
+    if key:
+        environment["WANDB_API_KEY"] = key
+    return environment
 
 
-@pytest.mark.parametrize("key", [None, "a" * 40], ids=["no key", "no answer"])
+@pytest.mark.parametrize("key", [None, DUMMY_KEY], ids=["no key", "no answer"])
 def test_a_missing_key_or_an_outage_costs_no_run(copy, key):
     with socket.create_server(("127.0.0.1", 0)) as silent:
         environment = online(copy, silent.getsockname()[1], key)
@@ -114,7 +127,8 @@ def test_online_a_row_is_sent_once_and_the_view_groups_just_these_runs(copy):
     section = server.views[-1]["section"]
     (runs,) = section["runSets"]
     assert runs["grouping"] == [{"section": "run", "name": "group"}]
-    (only,) = runs["filters"]["filters"]
-    assert (only["key"]["name"], only["op"], set(only["value"])) == ("name", "IN", server.history.keys())
+    (run_filter,) = runs["filters"]["filters"]
+    assert (run_filter["key"]["name"], run_filter["op"]) == ("name", "IN")
+    assert set(run_filter["value"]) == server.history.keys()
     plot = section["panelBankConfig"]["sections"][1]["panels"][0]["config"]
     assert (plot["xAxis"], plot["metrics"]) == ("tokens", ["eval/bits_per_byte"])

@@ -20,9 +20,12 @@ TWO_NODES = ["executor.nodes=2", """executor.launcher=[bash,-c,'"$@" <&0 & "$@" 
 
 
 def losses(run):
-    return [
-        json.loads(line)["loss"] for line in Path(run["checkpoint"]).with_name("log.jsonl").read_text().splitlines()
-    ]
+    log = Path(run["checkpoint"]).with_name("log.jsonl")
+    return [json.loads(line)["loss"] for line in log.read_text().splitlines()]
+
+
+def weights(run):
+    return (Path(run["checkpoint"]) / "model.safetensors").read_bytes()
 
 
 def wait_for(condition, process):
@@ -33,7 +36,7 @@ def wait_for(condition, process):
 
 @contextmanager
 def training(folder, *settings):
-    """Yields once the command has logged a step of its own."""
+    """The train command in a process of its own, once it has logged a step."""
     scratch = folder / "workdir/store/.scratch"
     for stale in scratch.glob("*.progress"):
         stale.unlink()
@@ -50,21 +53,24 @@ def checkpoints(folder):
     return list(folder.glob("workdir/store/unfinished/*/checkpoints/*[0-9]"))
 
 
+@pytest.mark.ranks
 @pytest.mark.parametrize(
     "settings", [["scale.runtime.parallelism=ddp"], ["scale.runtime.parallelism=fsdp", *TWO_NODES]]
 )
-def test_two_variants_on_two_ranks_match_one_process(finished, copy, settings):
-    expected = ablate_json("train", *RUN, "seed=1", cwd=finished[0])["runs"]
+def test_two_variants_on_two_ranks_match_one_process(copy, settings):
+    expected = [losses(run) for run in ablate_json("train", *RUN, "seed=1", cwd=copy)["runs"]]
     shutil.rmtree(copy / "workdir/store/train")
     environment = os.environ | {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo"}
     output = ablate_json("train", *RUN, "seed=1", "executor.gpus=2", *settings, cwd=copy, env=environment)
     assert len(output["computed"]) == 2
     for run, alone in zip(output["runs"], expected, strict=True):
-        assert losses(alone) != losses(run) == pytest.approx(losses(alone), rel=1e-5)
+        assert losses(run) != alone, "Two ranks add their gradients in another order"
+        assert losses(run) == pytest.approx(alone, rel=1e-5)
         assert run["tokens_per_second"] > 0
     assert not list(copy.glob("workdir/store/unfinished/*"))
 
 
+@pytest.mark.kills
 @pytest.mark.parametrize("gpus", [1, 2])
 def test_signals_save_and_a_kill_leaves_no_process(copy, gpus):
     settings = [*LONG_RUN, f"executor.gpus={gpus}"]
@@ -74,25 +80,28 @@ def test_signals_save_and_a_kill_leaves_no_process(copy, gpus):
         family = psutil.Process(process.pid).children(recursive=True)
         process.kill()
         process.communicate(timeout=60)
-        assert all(left.status() == psutil.STATUS_ZOMBIE for left in psutil.wait_procs(family, 5)[1])
+        _, survivors = psutil.wait_procs(family, timeout=5)
+        assert all(survivor.status() == psutil.STATUS_ZOMBIE for survivor in survivors)
     with training(copy, *settings) as process:
         # As Slurm does at the time limit.
         for member in [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]:
             member.terminate()
-        said = process.communicate(timeout=60)[1]
-        assert (process.returncode, "Traceback" in said) == (143, False)
-        assert said.index("Resuming after step") < said.index("Stopped, and saved after step")
+        _, errors = process.communicate(timeout=60)
+        assert process.returncode == 128 + signal.SIGTERM
+        assert "Traceback" not in errors
+        assert errors.index("Resuming after step") < errors.index("Stopped, and saved after step")
     assert len(checkpoints(copy)) == 2
     (resumed,) = ablate_json("train", *settings, cwd=copy)["runs"]
-    expected = losses(resumed), (Path(resumed["checkpoint"]) / "model.safetensors").read_bytes()
+    expected = losses(resumed), weights(resumed)
     shutil.rmtree(copy / "workdir/store/train")
     (unbroken,) = ablate_json("train", *settings, cwd=copy)["runs"]
-    assert (losses(unbroken), (Path(unbroken["checkpoint"]) / "model.safetensors").read_bytes()) == expected
+    assert (losses(unbroken), weights(unbroken)) == expected
 
 
+@pytest.mark.ranks
 def test_a_ranks_error_reaches_the_user_without_a_traceback(copy):
-    said = ablate("train", *ONE_RUN, "executor.gpus=2", "scale.train.learning_rate=1e30", cwd=copy, status=1).stderr
-    assert "Error: Training diverged at step" in said
+    errors = ablate("train", *ONE_RUN, "executor.gpus=2", "scale.train.learning_rate=1e30", cwd=copy, status=1).stderr
+    assert "Error: Training diverged at step" in errors
 
 
 def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
@@ -124,6 +133,7 @@ def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     assert "sequence_length of up to 32" in longer
 
 
+@pytest.mark.models
 def test_another_tokenizer_is_trained_and_scored(copy):
     from transformers import AutoTokenizer
 

@@ -3,11 +3,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from support import MICRO, SHADOWING_FILES, ablate_json, write_files
 
 
+@pytest.mark.wheel
 def test_a_wheel_runs_the_demo_beside_the_users_own_modules(tmp_path):
-    site, folder = tmp_path / "site", tmp_path / "research"
+    site = tmp_path / "site"
+    folder = tmp_path / "research"
     pip = [sys.executable, "-m", "pip", "install", "--quiet", "--no-deps", "--target", site]
     subprocess.run([*pip, Path(__file__).parents[2]], check=True)
     write_files(folder, SHADOWING_FILES)
