@@ -99,7 +99,8 @@ def test_cancel_stops_a_running_command(shards):
 def test_a_full_disk_is_named_and_loses_nothing(shards):
     workdir = shards / "workdir"
     workdir.mkdir()
-    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=160k", "tmpfs", workdir], capture_output=True).returncode:
+    # Room for the tokenizer, the records and a few entries: about half of what the command writes.
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=260k", "tmpfs", workdir], capture_output=True).returncode:
         pytest.skip("needs the right to mount a small disk")
     try:
         assert "No space left on device" in ablate(*DATA, cwd=shards, status=1).stderr

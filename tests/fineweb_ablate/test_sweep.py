@@ -75,6 +75,7 @@ def test_a_file_can_hold_the_sweep(tmp_path):
     assert variants == ["raw", "base words.min=10", "base words.min=20"]
 
 
+@pytest.mark.slow
 @settings(max_examples=3)
 @given(st.lists(st.integers(1, 500), min_size=2, max_size=3, unique=True), st.permutations(["raw", "base"]))
 def test_each_point_keeps_the_recipe_that_it_would_have_alone(values, variants):

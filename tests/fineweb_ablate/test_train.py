@@ -104,6 +104,7 @@ def test_a_ranks_error_reaches_the_user_without_a_traceback(copy):
     assert "Error: Training diverged at step" in errors
 
 
+@pytest.mark.slow
 def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     (base,) = ablate_json("train", *ONE_RUN, cwd=copy)["runs"]
     earlier_streams = list(copy.glob("workdir/store/stream/*/tokens.bin"))
