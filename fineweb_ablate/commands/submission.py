@@ -92,5 +92,5 @@ def _receipt(slurm: SlurmExecutor, has_status: bool) -> Outcome:
     else:
         logs = slurm.last_jobs[-1].folder.parent
         message += f" When they have run, give this command again for the scores. Their logs will be in {logs}"
-    display = [terminal.records(slurm.submitted), message] if slurm.submitted else [message]
-    return Outcome({"submitted": slurm.submitted, "already_queued": already_queued}, display, [])
+    tables = [terminal.records(slurm.submitted)] if slurm.submitted else []
+    return Outcome({"submitted": slurm.submitted, "already_queued": already_queued}, [*tables, message], [])
