@@ -61,15 +61,15 @@ def _gopher(
 
 
 OPERATIONS = {
-    "url_matches": _built_in(url.url_matches, "datatrove", "tldextract"),
-    "language": _built_in(language.language_score),
+    "url_matches": _built_in(url.url_matches, "datatrove", "tldextract", version=2),
+    "language": _built_in(language.language_score, version=2),
     "gopher": Operation(
         _gopher, Repetition.__annotations__ | Quality.__annotations__, libraries=("spacy", "datatrove")
     ),
     "line_shape": _built_in(lines.line_shape, "spacy", "datatrove"),
     "line_length": _built_in(lines.line_length),
     "surface": _built_in(surface.surface),
-    "classifier": _built_in(classify),
+    "classifier": _built_in(classify, version=2),
     "domain": _built_in(domain_of),
     "phrase_count": _built_in(lines.phrase_count),
     "random": _built_in(sampling.draw),
@@ -124,7 +124,10 @@ def apply(name: str, operation: Operation, settings: Mapping[str, Any], document
 
     columns = {**operation.columns, "characters": float} if is_edit else operation.columns
     schema = pa.schema({column: ARROW_TYPES[kind] for column, kind in columns.items()})
-    return write_rows(out, schema, rows())
+    count = write_rows(out, schema, rows())
+    # Writing a value of many megabytes takes several times its size, which Arrow would keep from the next task.
+    pa.default_memory_pool().release_unused()
+    return count
 
 
 def _as_row(result: Any, columns: Mapping[str, type]) -> dict[str, Any]:

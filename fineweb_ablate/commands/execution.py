@@ -20,6 +20,7 @@ from fineweb_ablate.results.recall import catalog_for, id_of
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import SEARCH_SUFFIX, Recorder, read_record
 from fineweb_ablate.workflow.order import Workflow
+from fineweb_ablate.workflow.repair import repairing
 
 
 class Execution:
@@ -50,12 +51,15 @@ class Execution:
             self.log.computed = {key: label for key, label in self.log.computed.items() if key in used}
         return outcome._replace(json=self.log.as_json() | outcome.json)
 
-    def _execute_for_search(self, command_name: str, trial: Experiment) -> Outcome:
+    def _execute_for_search(self, command: Command, trial: Experiment) -> Outcome:
         # Only the confirmation is a result. The search's own gains are flattered by it.
-        command = COMMANDS[command_name]
         return self._execute(command, trial, makes_results=command.does_everything)
 
     def _execute(self, command: Command, experiment: Experiment, makes_results: bool) -> Outcome:
+        outcome, damage = repairing(partial(self._execute_once, command, experiment, makes_results), self.recorder)
+        return outcome._replace(notes=damage + outcome.notes)
+
+    def _execute_once(self, command: Command, experiment: Experiment, makes_results: bool) -> Outcome:
         settings = experiment.config.executor
         if settings.name == "slurm" and command.work:
             from fineweb_ablate.commands.submission import submit
@@ -130,7 +134,8 @@ def _work_on_point(
         store=part.config.store, settings=settings, pool=pool, is_cancelled=recorder.is_cancelled
     )
     workflow = Workflow(Graph(part), recorder, executor=executor, here=executor, makes_results=command.makes_runs)
-    load(command.work_of_a_point or str(command.work))(workflow)
+    work = load(command.work_of_a_point or str(command.work))
+    repairing(partial(work, workflow), recorder)
     return executor.log.computed
 
 

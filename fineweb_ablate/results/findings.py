@@ -65,11 +65,15 @@ class Findings:
     axis: str = "tokens"
     # None for another trainer's scores.
     training: Training | None = None
+    # What the funnels' tokens are counted with, if that is known.
+    tokenizer: str | None = None
     funnels: Mapping[str, Funnel] = field(default_factory=dict)
     removed: Sequence[Removed] = ()
     overlap: Mapping[str, Overlap] = field(default_factory=dict)
     sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
     notes: Sequence[str] = ()
+    # For each task, the share of its items that the search for overlap could not find. None if that is not known.
+    items_too_short: Mapping[str, float] | None = field(default_factory=dict)
     # For one of the paper's ablations: each variant's published score and share removed, and how this set-up differs.
     published: Mapping[str, tuple[float | None, float | None]] | None = None
     departures: Sequence[str] = ()

@@ -6,6 +6,7 @@
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import NamedTuple
@@ -15,18 +16,25 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.inputs.network import offline
 from fineweb_ablate.library_errors import USER_ERRORS
 from fineweb_ablate.results.catalog import Catalog, Judging, StoredExperiment
-from fineweb_ablate.results.catalog_files import has_catalog, read_latest, read_with_results
+from fineweb_ablate.results.catalog_files import has_catalog, read_latest, read_with_results, save_catalog
 from fineweb_ablate.results.cataloguing import catalog_of, judging_of
 from fineweb_ablate.results.changes import change_notes
 from fineweb_ablate.results.migration import migrate, outline_of
-from fineweb_ablate.store.command_line import JUDGING_KEYS, CommandLine
+from fineweb_ablate.store.command_line import BASELINE_KEYS, JUDGING_KEYS, CommandLine
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.records import SEARCH_SUFFIX, Record, read_record, read_records, record_id
+from fineweb_ablate.store.records import (
+    SEARCH_SUFFIX,
+    Record,
+    id_with_baseline,
+    read_record,
+    read_records,
+    record_file,
+    record_id,
+)
 from fineweb_ablate.text import unknown
-
-BASELINE_KEYS = ("baseline", "experiment.baseline")
 
 
 class Typed(NamedTuple):
@@ -52,7 +60,9 @@ def read_typed(line: CommandLine, command_keys: Sequence[str]) -> Typed:
             experiments = outline(replace(settings, config_dir=None, multirun=False), command_keys)
         except UserError:
             raise problem from None
-        return Typed(line, command_keys, experiments, problem)
+        # With no experiment named, `baseline=` is about the one that is recalled.
+        is_only_baseline = not line.without(*command_keys).defining and line.value_of(*BASELINE_KEYS) is not None
+        return Typed(line, command_keys, experiments, None if is_only_baseline else problem)
 
 
 def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
@@ -60,6 +70,8 @@ def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
     store = Store(typed.config.store)
     is_named = bool(typed.experiments[0].variants)
     if is_named:
+        if needs_results:
+            _catalogue_others_runs(typed)
         recorded = [_as_typed(experiment, needs_results) for experiment in typed.experiments]
         if all(recorded):
             return list(filter(None, recorded))
@@ -122,7 +134,21 @@ def stored_as_it_is_now(experiment: Experiment) -> StoredExperiment:
 
 
 def id_of(experiment: Experiment) -> str:
-    return record_id(experiment.config.store, experiment.command_line, experiment.sweep_id)
+    """The id of the experiment's record.
+
+    `baseline=` only judges, except where it brings a variant in or others are built on it. There, the first baseline
+    to be recorded has the plain id, as all had in earlier releases, and each further one gets an id of its own.
+    """
+    config, line = experiment.config, experiment.command_line
+    plain_id = record_id(config.store, line, experiment.sweep_id)
+    if config.experiment.name and not config.experiment.candidates and not config.anneal.enabled:
+        return plain_id
+    baseline = line.value_of(*BASELINE_KEYS)
+    further_id = id_with_baseline(plain_id, line)
+    if record_file(config.store, further_id).exists():
+        return further_id
+    first = read_record(config.store, plain_id) or read_record(config.store, plain_id + SEARCH_SUFFIX)
+    return further_id if first and first.command_line.value_of(*BASELINE_KEYS) != baseline else plain_id
 
 
 def as_stored(experiment: Experiment, catalog: Catalog, notes: Sequence[str] = ()) -> StoredExperiment:
@@ -149,16 +175,30 @@ def _as_typed(experiment: Experiment, needs_results: bool) -> StoredExperiment |
     judging = judging_of(experiment)
     if judging.baseline != catalog.judging.baseline and not _can_take_baseline(catalog, judging.baseline):
         return None
-    against = {
+    catalog = _judged(catalog, judging)
+    # A variant that has left the file, or whose reference is new in it, is compared as it was.
+    references = {
         variant: reference
-        for variant, reference in experiment.own_references.items()
-        if {variant, reference} <= set(catalog.variants)
+        for variant, reference in experiment.references.items()
+        if variant in catalog.references and reference in catalog.variants
     }
-    # Variants that have left the file keep what they named.
-    against |= {name: other for name, other in catalog.own_references.items() if name not in experiment.variants}
-    catalog = _judged(replace(catalog, own_references=against, given_verdicts={}), judging)
+    catalog = replace(catalog, references=catalog.references | references)
     notes = change_notes(catalog.origins, experiment, experiment.command_line.folder, store.folder)
     return as_stored(experiment, catalog, notes)
+
+
+def _catalogue_others_runs(typed: Typed) -> None:
+    """Add the runs that a catalog lacks and other experiments have made, if its inputs are still there to find them."""
+    store = Store(typed.config.store)
+    for position, outlined in enumerate(typed.experiments):
+        stored = _as_typed(outlined, needs_results=True)
+        if not stored or stored.notes or all(entries.evals for entries in stored.catalog.runs):
+            continue
+        with suppress(*USER_ERRORS, OSError), offline():
+            experiment, _ = compose(typed.line, typed.command_keys)[0][position]
+            catalog = catalog_of(Graph(experiment), makes_runs=True)
+            if catalog.scored_runs(store) > stored.catalog.scored_runs(store):
+                save_catalog(store, stored.record_id, catalog)
 
 
 def _from_inputs(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
@@ -179,7 +219,13 @@ def _defining(typed: Typed) -> set[str]:
 def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[tuple[Record, Catalog]]:
     """The experiments of the latest command line that holds all of the typed one. An equal line goes first."""
     given = _defining(typed)
-    records = sorted(read_records(store.folder), key=lambda record: record.command_line.defining != given)
+    baseline = typed.line.value_of(*BASELINE_KEYS)
+
+    def distance(record: Record) -> tuple[bool, bool]:
+        line = record.command_line
+        return line.defining != given, bool(given) and line.value_of(*BASELINE_KEYS) != baseline
+
+    records = sorted(read_records(store.folder), key=distance)
     for record in records:
         if given <= record.command_line.defining and (catalog := catalog_for(record, store, needs_results)):
             is_search = record.id.endswith(SEARCH_SUFFIX)
@@ -192,13 +238,12 @@ def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[t
 
 def _is_sibling(record: Record, other: Record) -> bool:
     """Whether both are experiments of one sweep."""
-    line, other_line = record.command_line, other.command_line
-    is_same_line = (line.folder, line.config_dir, line.defining) == (
-        other_line.folder,
-        other_line.config_dir,
-        other_line.defining,
-    )
-    return is_same_line and line.multirun and other.id != record.id and not other.id.endswith(SEARCH_SUFFIX)
+
+    def sweep_of(line: CommandLine) -> tuple[object, ...]:
+        return line.folder, line.config_dir, line.defining, line.value_of(*BASELINE_KEYS)
+
+    is_same_sweep = record.command_line.multirun and sweep_of(record.command_line) == sweep_of(other.command_line)
+    return is_same_sweep and other.id != record.id and not other.id.endswith(SEARCH_SUFFIX)
 
 
 def _with_changes(record: Record, catalog: Catalog, store: Store, *notes: str) -> StoredExperiment:
@@ -223,7 +268,7 @@ def _with_typed_overrides(experiment: StoredExperiment, typed: Typed) -> StoredE
             raise UserError(f"The runs of {catalog.name} cannot be judged with that baseline. {_baselines(catalog)}")
         changed["baseline"] = baseline
     if changed:
-        catalog = _judged(replace(catalog, given_verdicts={}), replace(catalog.judging, **changed))
+        catalog = _judged(catalog, replace(catalog.judging, **changed))
     seed = experiment.seed if typed.config.seed is None else typed.config.seed
     return replace(experiment, catalog=catalog, seed=seed)
 
@@ -246,16 +291,14 @@ def _baselines(catalog: Catalog) -> str:
 
 def _judged(catalog: Catalog, judging: Judging) -> Catalog:
     """The catalog under other settings that judge."""
-    baseline = judging.baseline
-    references = {
-        variant: catalog.own_references.get(variant, baseline)
-        for variant in catalog.variants
-        if baseline and variant != baseline
-    }
+    references, baseline = catalog.references, judging.baseline
+    if baseline and baseline != catalog.judging.baseline:
+        others = [variant for variant in catalog.variants if variant != baseline]
+        references = {variant: catalog.own_references.get(variant, baseline) for variant in others}
     settings = dict(catalog.settings)
     if settings:
         judged_with = {key.name: getattr(judging, key.name) for key in fields(Judging)}
         settings["experiment"] = (
             settings["experiment"] | judged_with | {"allow_differences": list(judging.allow_differences)}
         )
-    return replace(catalog, judging=judging, references=references, settings=settings)
+    return replace(catalog, judging=judging, references=references, settings=settings, given_verdicts={})

@@ -11,12 +11,15 @@ from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.catalog import Catalog, RunEntries, StoredExperiment
 from fineweb_ablate.results.comparable import check_comparable, conditions_of
+from fineweb_ablate.results.damage import notes_on_damage
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
 from fineweb_ablate.results.funnel import Funnel, read_funnels
 from fineweb_ablate.results.item_error import item_errors
 from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
 from fineweb_ablate.results.removed import sample_removed
 from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.results.tokenizer import tokenizer_of_catalog
+from fineweb_ablate.store.damage import known_damage
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
 
@@ -46,9 +49,11 @@ def collect(experiment: StoredExperiment) -> Findings:
         missing=missing,
         verdicts={name: verdict for name, verdict in verdicts.items() if name in chosen},
         training=catalog.training,
+        tokenizer=tokenizer_of_catalog(catalog),
         funnels=funnels,
         removed=[document for name in chosen if name in funnels for document in sample_removed(name, catalog, store)],
         overlap=_overlaps(catalog, funnels, store),
+        items_too_short=_items_too_short(catalog, store),
         sweep=catalog.sweep,
         published=catalog.published,
         departures=catalog.departures,
@@ -56,6 +61,7 @@ def collect(experiment: StoredExperiment) -> Findings:
     )
     all_notes = [
         *experiment.notes,
+        *notes_on_damage(catalog, store),
         *allowed_differences,
         *notes.on_verdicts(findings),
         *catalog.notes,
@@ -66,6 +72,8 @@ def collect(experiment: StoredExperiment) -> Findings:
 
 def _why_missing(entries: RunEntries, store: Store) -> str:
     for name in filter(None, [entries.train, *entries.all_evals]):
+        if not store.has_counts(name) and known_damage(store.entry(name)):
+            return f"{name} is damaged"
         failure_file = store.entry(name).failure_file
         if not store.has_counts(name) and failure_file.exists():
             return f"failed: {failure_file.read_text()}"
@@ -186,3 +194,16 @@ def _overlaps(catalog: Catalog, funnels: Mapping[str, Funnel], store: Store) -> 
                 items_found={task: found / (items or 1) for task, found, items in by_task},
             )
     return overlaps
+
+
+def _items_too_short(catalog: Catalog, store: Store) -> dict[str, float] | None:
+    """All recipes are searched for the same items, so any one tells. An older release did not count them."""
+    summaries = [recipe.contamination for recipe in catalog.recipes.values() if store.has_counts(recipe.contamination)]
+    if not summaries:
+        return {}
+    counts = store.counts(str(summaries[0]))
+    if "too_short" not in counts:
+        return None
+    tasks = [task for task in catalog.items if task != HELD_OUT]
+    by_task = zip(tasks, counts["too_short"], counts["items"], strict=True)
+    return {task: too_short / items for task, too_short, items in by_task if too_short}

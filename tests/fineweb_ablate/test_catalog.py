@@ -94,7 +94,7 @@ def test_it_is_judged_anew_without_its_inputs(finished, copy, arguments):
     turned = ablate_json("report", *arguments, f"baseline={FILTERED}", cwd=copy)["verdicts"]["raw"]
     assert (turned["against"], turned["delta"]) == (FILTERED, -before["delta"])
     assert {run["seed"] for run in ablate_json("report", *arguments, "seed=2", cwd=copy)["runs"]} == {2}
-    assert "absent" not in ablate("report", *arguments, "baseline=absent", cwd=copy, status=2).stdout
+    assert "baseline" in ablate("report", *arguments, "baseline=absent", cwd=copy, status=2).stderr
 
 
 def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
@@ -102,10 +102,14 @@ def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
     assert "no scored run" in ablate("report", "experiment=demo", "eval.data=packaged", cwd=copy, status=2).stderr
 
 
-def test_candidates_on_another_baseline_are_not_given_these_runs(copy):
-    command = ["source=jsonl", "source.path=crawl", *RUN[5:], "candidates=[top_2gram]", "experiment.seeds=[1,2]"]
-    ablate("run", *command, "baseline=raw", cwd=copy)
-    assert "were built on raw" in ablate("report", "baseline=with_top_2gram", cwd=copy, status=2).stderr
+def test_the_same_candidates_on_another_baseline_are_another_experiment(copy):
+    command = ["source=jsonl", "source.path=crawl", *RUN[5:], "candidates=[top_2gram]", "experiment.seeds=[1]"]
+    outputs = {name: ablate_json("run", *command, f"baseline={name}", cwd=copy) for name in ("raw", "pii")}
+    ablate("gc", "delete=true", cwd=copy)
+    shutil.rmtree(copy / "crawl")
+    for name, output in outputs.items():
+        assert results(ablate_json("report", *command, f"baseline={name}", cwd=copy)) == results(output)
+    assert "were built on pii" in ablate("report", "baseline=with_top_2gram", cwd=copy, status=2).stderr
 
 
 def test_a_catalog_from_a_newer_release_is_left_alone_and_a_deleted_one_is_made_again(finished, copy):
@@ -116,3 +120,24 @@ def test_a_catalog_from_a_newer_release_is_left_alone_and_a_deleted_one_is_made_
         assert catalog.read_text() == content
     catalog.unlink()
     assert results(ablate_json("report", cwd=copy)) == results(finished[1])
+
+
+def test_files_that_are_not_read_are_named_in_every_answer_about_the_data(copy):
+    write_files(copy, {"crawl/removed/a.jsonl": jsonl(["Dropped by another tool"])})
+    for command in (
+        ["data", *RUN],
+        ["run", *RUN],
+        ["report"],
+        ["inspect", *RUN],
+        ["export", *RUN, "variant=raw", "out=out"],
+    ):
+        assert any("removed/a.jsonl" in note for note in ablate_json(*command, "count_tokens=false", cwd=copy)["notes"])
+
+
+def test_runs_that_another_experiment_makes_later_are_found_and_then_kept(copy):
+    narrowed = [*RUN, "experiment.seeds=[3]"]
+    ablate("run", *narrowed, "variant=raw", cwd=copy)
+    ablate("eval", *RUN, "seed=3", cwd=copy)
+    assert ablate_json("report", *narrowed, cwd=copy)["missing"] == []
+    shutil.rmtree(copy / "crawl")
+    assert ablate_json("report", *narrowed, cwd=copy)["missing"] == []
