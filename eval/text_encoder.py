@@ -32,6 +32,7 @@ class TextEncoder:
             for token_id, token in tokenizer.added_tokens_decoder.items()
             if token.special and CONTROL_TOKEN.fullmatch(token.content)
         }
+        self.unknown_token = tokenizer.unk_token_id
         if tokenizer.is_fast and isinstance(tokenizer.backend_tokenizer.model, Unigram):
             self._hide_control_tokens_from_unigram()
 
@@ -50,7 +51,7 @@ class TextEncoder:
                     f"The tokenizer gives the id {token}, and the model has only {self.vocab_size} tokens. "
                     "They do not belong together."
                 )
-            if token in self.control_tokens and token != self.tokenizer.unk_token_id:
+            if token in self.control_tokens and token != self.unknown_token:
                 raise EvalError(
                     f"The model's tokenizer cannot encode {self.control_tokens[token]} as text, in {text!r:.200}"
                 )
@@ -60,6 +61,8 @@ class TextEncoder:
         """Unigram lists control tokens among its pieces, and matches them even with `split_special_tokens`."""
         backend = self.tokenizer.backend_tokenizer
         unigram = json.loads(backend.to_str())["model"]
+        # A run's exported tokenizer does not tell transformers of it.
+        self.unknown_token = unigram["unk_id"]
         # An empty piece matches nothing, and keeps the ids of the others.
         pieces = [
             ("" if token_id in self.control_tokens else piece, score)
