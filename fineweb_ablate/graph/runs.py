@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from eval.benchmarks import TASKS
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.inputs.models import Pretrained
-from fineweb_ablate.stages.evaluate import EVAL_MODEL, EVAL_RUN
+from fineweb_ablate.stages.evaluate import EVAL_MODEL, EVAL_RUN, FOREIGN_MODEL_VERSION
 from fineweb_ablate.stages.formats import TOKEN_FILE
 from fineweb_ablate.stages.train import TRAIN
 from fineweb_ablate.store.entries import Entry
@@ -86,7 +86,7 @@ def eval_model_tasks(model: Pretrained, items: Mapping[str, Entry], config: Conf
         Task(
             EVAL_MODEL,
             f"eval {model.location}{group.label_suffix}",
-            identity=group.identity | {"model": model.identity},
+            identity=group.identity | {"model": model.identity, "loader": FOREIGN_MODEL_VERSION},
             context=group.context | {"model": model.location, "revision": model.revision},
             files=model.files,
             reads=group.reads,

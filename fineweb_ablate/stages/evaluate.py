@@ -52,5 +52,7 @@ def score_run(out: Output, run: Path, step: int, **context: Any) -> Counts:
 
 
 EVAL_RUN = Stage("eval", version=1, function=score_run, uses_accelerator=True)
-# Its own version, since only a foreign model can have weights that do not load, or a tokenizer that adds tokens.
-EVAL_MODEL = replace(EVAL_RUN, version=2, function=score_model)
+EVAL_MODEL = replace(EVAL_RUN, function=score_model)
+# Raise this, and not the stage's version, for a change that cannot touch our own runs' scores: one in how a foreign
+# model's weights are loaded, or in the special tokens that its tokenizer adds.
+FOREIGN_MODEL_VERSION = 2

@@ -20,8 +20,8 @@ def copy(out: Output, name: str, revision: str) -> Counts:
     return describe(out.folder)
 
 
-CUT = Stage("tokenizer", version=1, function=cut)
-COPY = replace(CUT, version=2, function=copy)
+CUT = Stage("tokenizer", version=2, function=cut)
+COPY = replace(CUT, function=copy)
 
 
 def check_fit(scale: ScaleConfig, counts: Counts) -> None:

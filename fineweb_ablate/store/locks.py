@@ -21,11 +21,12 @@ from fineweb_ablate.store.files import unless_read_only
 
 
 @contextmanager
-def locked(file: Path) -> Iterator[None]:
-    """Waits for the lock, and holds it for the length of the block."""
+def locked(file: Path, wait: bool = True) -> Iterator[None]:
+    """Holds the lock for the length of the block. Without `wait`, raises BlockingIOError if another process has it."""
+    lock_flags = fcntl.LOCK_EX if wait else fcntl.LOCK_EX | fcntl.LOCK_NB
     file.parent.mkdir(parents=True, exist_ok=True)
     while True:
-        with _attempt(file, os.O_RDWR | os.O_CREAT, fcntl.LOCK_EX) as is_ours:
+        with _attempt(file, os.O_RDWR | os.O_CREAT, lock_flags) as is_ours:
             if is_ours:
                 yield
                 return
@@ -41,7 +42,7 @@ def delete_if_idle(file: Path) -> bool:
     try:
         with unless_read_only(), suppress(FileNotFoundError), _attempt(file, os.O_RDWR, fcntl.LOCK_EX | fcntl.LOCK_NB):
             pass
-    except (BlockingIOError, Timeout):
+    except BlockingIOError:
         return False
     return True
 
@@ -57,7 +58,7 @@ def _attempt(file: Path, open_flags: int, lock_flags: int) -> Iterator[bool]:
         except OSError as error:
             if error.errno != errno.ENOSYS:
                 raise
-            release.enter_context(SoftFileLock(f"{file}.marker", blocking=not lock_flags & fcntl.LOCK_NB))
+            release.enter_context(_marker_of(file, wait=not lock_flags & fcntl.LOCK_NB))
         else:
             # Closing is not enough if a forked child has the descriptor too.
             release.callback(fcntl.flock, descriptor, fcntl.LOCK_UN)
@@ -67,6 +68,19 @@ def _attempt(file: Path, open_flags: int, lock_flags: int) -> Iterator[bool]:
         if is_ours:
             release.callback(_delete, file)
         yield is_ours
+
+
+@contextmanager
+def _marker_of(file: Path, wait: bool) -> Iterator[None]:
+    marker = SoftFileLock(f"{file}.marker", blocking=wait)
+    try:
+        marker.acquire()
+    except Timeout as error:
+        raise BlockingIOError(f"{file} is locked") from error
+    try:
+        yield
+    finally:
+        marker.release()
 
 
 def _delete(file: Path) -> None:

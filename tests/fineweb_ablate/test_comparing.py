@@ -7,6 +7,7 @@ from pathlib import Path
 from statistics import fmean, variance
 
 import pytest
+from damage import edit_counts
 from support import FILTERED, RUN, ablate, ablate_json, write_files
 
 from fineweb_ablate.results.looks import record_looks
@@ -29,19 +30,13 @@ if "fineweb_ablate.executors.worker" in sys.orig_argv:
 """
 
 
-def edit_manifest(entry, **counts):
-    manifest = json.loads((entry / "manifest.json").read_text())
-    manifest["counts"] |= counts
-    (entry / "manifest.json").write_text(json.dumps(manifest))
-
-
 def runs(folder):
     return sorted(folder.glob("workdir/store/train/*"))
 
 
 def test_runs_from_other_libraries_or_devices_are_refused_unless_allowed(finished, copy):
     installed = json.loads((runs(copy)[0] / "manifest.json").read_text())["counts"]["libraries"]
-    edit_manifest(runs(copy)[0], device="cuda", libraries=installed | {"torch": "2.0.1"})
+    edit_counts(runs(copy)[0], device="cuda", libraries=installed | {"torch": "2.0.1"})
     said = ablate("report", *RUN, cwd=copy, status=2).stderr
     assert "cuda in " in said and "2.0.1 in " in said and "allow_differences=[device,torch]" in said
     output = ablate_json("report", *RUN, "experiment.allow_differences=[device,torch]", cwd=copy)
@@ -51,7 +46,7 @@ def test_runs_from_other_libraries_or_devices_are_refused_unless_allowed(finishe
 
 def test_a_run_that_could_not_be_compared_is_not_paid_for(copy):
     for entry in runs(copy):
-        edit_manifest(entry, device="cuda")
+        edit_counts(entry, device="cuda")
     said = ablate("run", *RUN, "seed=3", cwd=copy, status=2).stderr
     assert "device is cuda in raw seed 1, and cpu in a new run" in said
     assert len(runs(copy)) == 4

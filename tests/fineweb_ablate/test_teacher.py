@@ -80,7 +80,7 @@ def test_an_endpoint_is_asked_at_once_retried_and_resumed_and_its_key_is_kept_no
 def test_a_real_local_model_labels(tmp_path):
     rubric = "{document}\nRepeat this line and nothing else: Score: 3"
     write_files(tmp_path, {"crawl.jsonl": jsonl(["Hello.", "Good morning to you."]), "rubric.txt": rubric})
-    settings = ["teacher=HuggingFaceTB/SmolLM2-135M-Instruct", "rubric=rubric.txt", "request.max_tokens=8"]
+    settings = ["teacher=HuggingFaceTB/SmolLM2-135M-Instruct", "rubric=rubric.txt", "request.max_tokens=64"]
     output = ablate_json(*LABEL, *(f"classifier.{setting}" for setting in settings), cwd=tmp_path)
     rows = [*map(json.loads, (tmp_path / "labels.jsonl").read_text().splitlines())]
     assert all(row["reply"] and row["score"] == parse_score(row["reply"]) for row in rows)

@@ -5,13 +5,11 @@ export keeps renewing a claim: the object `.fineweb-ablate.claims/TOKEN`, which 
 the same for a minute is a dead export's. No clocks are compared, and the store need only list what has been written.
 """
 
-import fcntl
-import os
 import random
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 from threading import Event, Thread
@@ -19,6 +17,7 @@ from typing import Any
 
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import StageFailed, UserError
+from fineweb_ablate.store import locks
 from fineweb_ablate.store.user_files import CLAIMS
 
 SECONDS_BETWEEN_RENEWALS = 5.0
@@ -27,29 +26,13 @@ SECONDS_UNTIL_DEAD = 60.0
 
 @contextmanager
 def locked(file: Path, location: str) -> Iterator[None]:
-    """Hold the lock file, and delete it afterwards, since it lies among the user's files."""
-    file.parent.mkdir(parents=True, exist_ok=True)
-    while True:
-        with file.open("a") as lock:
-            try:
-                fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise _busy(location) from None
-            # The last holder may have deleted the file since it was opened here.
-            if not _is_at(lock.fileno(), file):
-                continue
-            try:
-                yield
-            finally:
-                file.unlink(missing_ok=True)
-            return
-
-
-def _is_at(descriptor: int, file: Path) -> bool:
-    try:
-        return os.path.samestat(os.fstat(descriptor), file.stat())
-    except FileNotFoundError:
-        return False
+    """Hold a local folder's lock, or refuse because another export does."""
+    with ExitStack() as held:
+        try:
+            held.enter_context(locks.locked(file, wait=False))
+        except BlockingIOError:
+            raise _busy(location) from None
+        yield
 
 
 class Claim:
