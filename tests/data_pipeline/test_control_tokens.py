@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers

@@ -3,7 +3,7 @@
 import shutil
 
 import pytest
-from fineweb_ablate.assets import fetch
+from fineweb_ablate.inputs.assets import fetch
 
 from data_pipeline import DataError
 from data_pipeline.classifiers import fast_text
