@@ -2,7 +2,6 @@
 
 import numpy as np
 import pytest
-from fineweb_ablate.inputs.assets import fetch
 from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers
@@ -12,6 +11,7 @@ from data_pipeline.control_tokens import read_control_tokens_as_text
 from data_pipeline.models import OnHub
 from data_pipeline.signals.language import language_score
 from data_pipeline.tokenizer import copy_tokenizer, load_tokenizer
+from fineweb_ablate.inputs.assets import fetch
 
 GERMAN = "Der Hund schläft auf dem Tisch in der Küche, und die Katze wartet draußen. " * 40
 SPELLINGS = ["</s>", "<s>", "<pad>"]

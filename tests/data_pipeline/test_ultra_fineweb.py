@@ -3,11 +3,11 @@
 import shutil
 
 import pytest
-from fineweb_ablate.inputs.assets import fetch
 
 from data_pipeline import DataError
 from data_pipeline.classifiers import fast_text
 from data_pipeline.tokenizer import cut_gpt2_tokenizer
+from fineweb_ablate.inputs.assets import fetch
 
 pytestmark = pytest.mark.models
 

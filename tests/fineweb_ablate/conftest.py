@@ -1,4 +1,7 @@
 import shutil
+from dataclasses import replace
+from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 from forked_workers import forking_workers
@@ -8,6 +11,29 @@ from support import EXPERIMENT, MISHAPS, OWN_RECIPE, RUN, SHADOWING_FILES, ablat
 @pytest.fixture(scope="session", autouse=True)
 def quick_workers():
     with forking_workers():
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def figures_drawn_once():
+    """Figures are half of a small report's time, and most tests report the same runs again."""
+    from fineweb_ablate.report import files
+
+    def remembering(draw):
+        drawn = {}
+
+        def figures(findings):
+            shown = repr(replace(findings, notes=(), settings={}, departures=(), removed=()))
+            if shown not in drawn:
+                drawn[shown] = draw(findings)
+            return drawn[shown]
+
+        return figures
+
+    kinds = ("gain_figures", "sweep_figures", "curve_figures")
+    # Only the page's writer gets these, so tests of the plots themselves draw every time.
+    plots = SimpleNamespace(**{kind: remembering(getattr(files.plots, kind)) for kind in kinds})
+    with patch.object(files, "plots", plots):
         yield
 
 

@@ -70,6 +70,7 @@ def test_a_raised_stage_version_hides_no_run_and_retrains_none_unasked(finished,
     assert "computes extract differently" in refusal and "retrain=true" in refusal
 
 
+@pytest.mark.slow
 def test_an_unfinished_attempt_shows_in_status_and_does_not_displace_the_results(finished, copy):
     edit(copy / "conf/experiment/mine.yaml", "[top_2gram]", "[top_2gram, words], rules: {words: {min: 250}}")
     ablate("run", *RUN, "retrain=false", cwd=copy, status=2)
@@ -102,6 +103,7 @@ def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
     assert "no scored run" in ablate("report", "experiment=demo", "eval.data=packaged", cwd=copy, status=2).stderr
 
 
+@pytest.mark.slow
 def test_the_same_candidates_on_another_baseline_are_another_experiment(copy):
     command = ["source=jsonl", "source.path=crawl", *RUN[5:], "candidates=[top_2gram]", "experiment.seeds=[1]"]
     outputs = {name: ablate_json("run", *command, f"baseline={name}", cwd=copy) for name in ("raw", "pii")}
@@ -122,6 +124,7 @@ def test_a_catalog_from_a_newer_release_is_left_alone_and_a_deleted_one_is_made_
     assert results(ablate_json("report", cwd=copy)) == results(finished[1])
 
 
+@pytest.mark.slow
 def test_files_that_are_not_read_are_named_in_every_answer_about_the_data(copy):
     write_files(copy, {"crawl/removed/a.jsonl": jsonl(["Dropped by another tool"])})
     for command in (
@@ -134,6 +137,7 @@ def test_files_that_are_not_read_are_named_in_every_answer_about_the_data(copy):
         assert any("removed/a.jsonl" in note for note in ablate_json(*command, "count_tokens=false", cwd=copy)["notes"])
 
 
+@pytest.mark.slow
 def test_runs_that_another_experiment_makes_later_are_found_and_then_kept(copy):
     narrowed = [*RUN, "experiment.seeds=[3]"]
     ablate("run", *narrowed, "variant=raw", cwd=copy)

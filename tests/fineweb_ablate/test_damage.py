@@ -133,6 +133,7 @@ def test_a_run_with_a_damaged_manifest_has_still_finished_before(copy):
         ("train raw seed 1", "log.jsonl", set()),
     ],
 )
+@pytest.mark.slow
 def test_a_report_does_without_a_damaged_file_and_run_rebuilds_it(finished, copy, tmp_path, label, file, rebuilt):
     flip(stored_entry(copy, label).path / file)
     second_copy = shutil.copytree(copy, tmp_path / "second")
@@ -189,6 +190,7 @@ def test_an_export_has_no_damaged_text(shards):
     assert read_export(shards / "again").equals(read_export(shards / "sound"))
 
 
+@pytest.mark.slow
 def test_a_damaged_download_is_fetched_again(server, tmp_path):
     server.files["/rows.jsonl"] = jsonl(["a row of some length"]).encode()
     settings = ["variant=raw", "source=jsonl", f"source.path={server.url}/rows.jsonl"]

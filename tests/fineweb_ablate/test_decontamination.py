@@ -1,5 +1,6 @@
 import json
 
+import pytest
 from support import FILTERED, RUN, ablate, ablate_json, jsonl, read_export, write_files
 
 QUESTION = "Mia packs eleven pears into each crate and sells four crates at the market every Friday morning"
@@ -22,6 +23,7 @@ def test_thirteen_shared_words_remove_a_document_and_twelve_do_not(tmp_path):
     assert "no benchmark file" in missing.stderr
 
 
+@pytest.mark.slow
 def test_the_report_shows_planted_test_text_and_the_step_removes_it(finished, copy):
     assert finished[1]["overlap"]["raw"] == {
         "documents": 0,

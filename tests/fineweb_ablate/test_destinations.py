@@ -174,6 +174,7 @@ def test_a_sweep_with_one_out_is_refused_with_advice(folder, command):
     assert "Several points of this sweep" in message and "out=${only_variant}" in message
 
 
+@pytest.mark.slow
 def test_the_advice_gives_each_point_its_folder(folder):
     sweep = [*EXPORT, "variant=v", "experiment.variants.v.steps=[words]", "rules.words.min=2,3"]
     ablate(*sweep, "out=NAME_${rules.words.min}", "-m", cwd=folder)

@@ -1,6 +1,8 @@
+import pytest
 from support import ablate, ablate_json, jsonl, read_jsonl_gz, write_files
 
 
+@pytest.mark.slow
 def test_two_planted_defects_become_an_experiment_that_removes_them(shared, tmp_path):
     texts = [row["text"] for row in read_jsonl_gz(shared / "text/fineweb-2024-10.jsonl.gz")]
     bad = [*map(str.upper, texts[250:310]), *(text.replace(". ", " | ") for text in texts[310:370]), *texts[370:]]

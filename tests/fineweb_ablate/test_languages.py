@@ -69,6 +69,7 @@ def test_derived_thresholds_keep_other_good_text_and_drop_most_bad_text(shared, 
     assert kept.sum() > 0.8 * len(spanish[150:]) and (~kept).sum() < 40
 
 
+@pytest.mark.slow
 def test_chinese_is_split_into_words_and_a_missing_splitter_is_named(shared, tmp_path):
     thresholds = yaml.safe_load((shared / "fineweb2-configs/spa_Latn.yml").read_text())
     files = {

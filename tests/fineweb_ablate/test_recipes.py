@@ -73,6 +73,7 @@ def test_table_2s_rules_are_ordered_by_their_thresholds(shared, tmp_path):
     assert kept["line_length_56"] < kept["line_length_56_half"] < kept["line_length_40_half"]
 
 
+@pytest.mark.slow
 def test_each_c4_rule_alone_changes_only_its_own_case(tmp_path):
     cases = {
         "c4_short_lines": "Two words.",

@@ -148,6 +148,7 @@ def test_after_fetch_nothing_needs_the_network(crawl, tmp_path):
     assert [funnel["documents_kept"] for funnel in funnels.values()] == [4, 1]
 
 
+@pytest.mark.slow
 def test_a_bucket_is_read_and_written(server, tmp_path, monkeypatch):
     import s3fs
     from moto.server import ThreadedMotoServer

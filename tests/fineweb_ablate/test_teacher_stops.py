@@ -52,6 +52,7 @@ def test_a_teacher_that_only_thinks_fails_the_trial(teacher, command, tmp_path):
         ((400, "Too long"), "lower classifier.characters"),
     ],
 )
+@pytest.mark.slow
 def test_first_replies_without_scores_stop_the_command_but_not_the_next(teacher, command, tmp_path, reply, cause):
     teacher.answer = lambda prompt: SCORED if TRIAL_DOCUMENT in prompt else reply
     assert cause in error_of(command, tmp_path)
@@ -61,6 +62,7 @@ def test_first_replies_without_scores_stop_the_command_but_not_the_next(teacher,
     assert ablate_json(*command, cwd=tmp_path)["scores"][3] == DOCUMENTS
 
 
+@pytest.mark.slow
 def test_a_few_unfinished_replies_are_explained_and_do_not_outlive_their_limit(teacher, command, tmp_path):
     teacher.answer = lambda prompt: THINKING if "7." in prompt.partition("Page")[2][:4] else SCORED
     output = ablate_json(*command, cwd=tmp_path)

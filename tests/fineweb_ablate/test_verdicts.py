@@ -86,6 +86,7 @@ def test_row_order_and_a_shift_of_one_seed_change_nothing(seed, seeds):
     pd.testing.assert_frame_equal(judge(changed).sort_index()[columns], judge(scores)[columns])
 
 
+@pytest.mark.slow
 def test_pure_noise_is_rarely_kept():
     random = np.random.default_rng(0)
     experiments = (frame(**{name: random.normal(size=3) for name in ("base", "a", "b", "c")}) for _ in range(300))

@@ -63,6 +63,7 @@ def test_a_job_matters_if_it_was_to_do_what_is_missing(shards, cause):
     assert any(cause in note for note in status["notes"])
 
 
+@pytest.mark.slow
 def test_cancel_still_stops_commands_and_says_that_jobs_may_go_on(copy, cause):
     add_job(copy, "train raw seed 1", latest_id(copy), ["a"], run=["raw", 1])
     assert cause in ablate("cancel", "seed=1", cwd=copy, status=2 if "no command" in cause else 1).stderr
