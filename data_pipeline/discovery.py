@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 
 # Removing a good document costs as much as removing two bad ones gains.
 GOOD_WEIGHT = 2

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.tables import read_column, write_columns
 
 # The scheme, a user's name and "www." may each be missing.

@@ -14,7 +14,7 @@ import numpy as np
 import xxhash
 
 from data_pipeline import DataError
-from data_pipeline.select import read_kept_rows
+from data_pipeline.masks import read_kept_rows
 from data_pipeline.tables import hash_ids, read_column
 from data_pipeline.tokenizer import describe
 

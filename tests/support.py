@@ -148,7 +148,7 @@ def write_documents(path, texts, ids=None, dumps=None):
 def write_kept(path, kept):
     import numpy as np
 
-    from data_pipeline.select import KEPT
+    from data_pipeline.masks import KEPT
     from data_pipeline.tables import write_columns
 
     write_columns(path, dropped_by=np.where(kept, KEPT, 0))

@@ -23,7 +23,7 @@ import numpy as np
 from xxhash import xxh3_64_intdigest
 
 from data_pipeline.dedup.keys import NO_KEY
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.tables import hash_ids, iter_column
 
 KEYS_AT_ONCE = 2_000_000

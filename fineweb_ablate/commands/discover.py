@@ -19,7 +19,7 @@ from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.stages.measure import MEASURE
-from fineweb_ablate.store.user_files import check_replaceable, write_own
+from fineweb_ablate.store.user_files import check_replaceable, write_user_file
 from fineweb_ablate.workflow.documents import Documents
 
 DEFAULT_OUT = "conf/experiment/discovered.yaml"
@@ -62,7 +62,7 @@ def discover(experiment: Experiment, documents: Documents) -> Outcome:
     notes = list(experiment.notes)
     if rules:
         text = _experiment_file(experiment.recipes[settings.bad], rules, config)
-        summary["out"] = str(write_own(out, text, config.store))
+        summary["out"] = str(write_user_file(out, text, config.store))
         command = f"fineweb-ablate run --config-dir {out.parent.parent} experiment={out.stem}"
         conclusion = f"Wrote {len(rules)} rules to {out}. A difference is not yet a gain, so test them: {command}"
     else:

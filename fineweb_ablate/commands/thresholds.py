@@ -15,7 +15,7 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.settings import Config
-from fineweb_ablate.store.user_files import check_replaceable, write_own
+from fineweb_ablate.store.user_files import check_replaceable, write_user_file
 from fineweb_ablate.workflow.documents import Documents, only_recipe
 
 FORMAT_VERSION = 1
@@ -47,7 +47,7 @@ def thresholds(experiment: Experiment, documents: Documents) -> Outcome:
         raise UserError(f"A reference corpus needs {FEWEST_DOCUMENTS} documents, and {recipe} keeps {len(texts)}.")
     values = derive_thresholds(texts, language, identify_language.fetched_arguments()["model"], config.tail)
     text = yaml.safe_dump({"format": FORMAT_VERSION} | values, allow_unicode=True, default_flow_style=None)
-    write_own(file, text, config.store)
+    write_user_file(file, text, config.store)
     message = f"Wrote {file} from {len(texts):,} documents. Use it with language_configs={config.out}"
     return Outcome({"out": str(file), "documents": len(texts), "thresholds": values}, [text, message], [])
 

@@ -15,8 +15,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field, NonNegativeInt, PositiveInt
 
+from data_pipeline.masks import Bounds
 from data_pipeline.operations import EDITS, SIGNALS
-from data_pipeline.select import Bounds
 from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import PLUGIN_COLUMN, is_plugin

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.experiment.calls import Call
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.experiment.variant import VariantConfig

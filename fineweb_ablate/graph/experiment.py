@@ -1,7 +1,6 @@
 """An experiment's whole stage graph."""
 
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from fineweb_ablate.experiment.definition import Experiment
@@ -13,7 +12,6 @@ from fineweb_ablate.graph.sources import Extracts, extract_tasks
 from fineweb_ablate.graph.tokenizer import tokenizer_task
 from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.inputs.models import Pretrained, find_model
-from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.mix import MIX
 from fineweb_ablate.stages.ngrams import NGRAM
 from fineweb_ablate.store.entries import Entry
@@ -211,9 +209,6 @@ class Graph:
 
     def entry(self, task: Task) -> Entry:
         return task.entry(self.store)
-
-    def rows(self, task: Task, file: str = ROWS) -> Path:
-        return self.entry(task).path / file
 
     def is_stored(self, *tasks: Task) -> bool:
         """Whether the tasks' counts can be read, even if large files have been deleted since."""

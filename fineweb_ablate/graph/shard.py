@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.mask import MASK
 from fineweb_ablate.store.tasks import Part, Task

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 
-from data_pipeline.select import KEPT, Bounds
+from data_pipeline.masks import KEPT, Bounds
 from fineweb_ablate.experiment.calls import Call, bind
 from fineweb_ablate.experiment.recipe import Decontaminate, Dedup, DomainFilter, Edit, Filter, Recipe, Rehydrate, Step
 from fineweb_ablate.experiment.settings import Config

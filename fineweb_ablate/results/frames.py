@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from data_pipeline.select import KEPT
+from data_pipeline.masks import KEPT
 from data_pipeline.tables import read_column
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.calls import PLUGIN_COLUMN

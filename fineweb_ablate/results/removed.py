@@ -3,7 +3,7 @@
 import numpy as np
 
 from data_pipeline.edits.pii import mask_pii
-from data_pipeline.select import KEPT, read_kept
+from data_pipeline.masks import KEPT, read_kept
 from data_pipeline.tables import hash_ids, read_column, read_rows
 from fineweb_ablate.results.catalog import Catalog, ShardEntries
 from fineweb_ablate.results.findings import Removed

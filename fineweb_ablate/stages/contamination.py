@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.tables import read_column
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.stages.ngrams import SIZES_FILE, TOO_SHORT_FILE

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from data_pipeline.select import Bounds, write_mask
+from data_pipeline.masks import Bounds, write_mask
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.tasks import Counts, Output, Stage
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from data_pipeline.select import read_kept, read_kept_rows
+from data_pipeline.masks import read_kept, read_kept_rows
 from data_pipeline.tables import read_column
 from fineweb_ablate.stages.formats import ROWS
 from fineweb_ablate.store.tasks import Counts, Output, Stage

@@ -4,7 +4,7 @@ It tells by a receipt, made when the file was written. A single file's receipt i
 `store/.written/SHA256`:
 
     check_replaceable(out, store)       # before the slow work
-    write_own(out, text, store)
+    write_user_file(out, text, store)
 
 A folder keeps its receipts in a marker file, so that they go wherever it is copied, also behind an fsspec URL:
 
@@ -61,7 +61,7 @@ def check_replaceable(file: Path, store: Path) -> Path:
     return file
 
 
-def write_own(file: Path, text: str, store: Path) -> Path:
+def write_user_file(file: Path, text: str, store: Path) -> Path:
     """Writes a file with its receipt, unless a file of the user's is there."""
     file = check_replaceable(file, store)
     content = text.encode()

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.tables import batched, hash_ids, read_rows
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment

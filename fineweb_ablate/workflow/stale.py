@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.scale import ScaleConfig
@@ -28,6 +28,8 @@ DIGESTS = {
     "tokenizer": "the tokenizer",
     "start_from": "scale.start_from",
 }
+# Under another command line these are new work, which supersedes nothing.
+STAGES_OF_A_SCALE = ("tokenizer", "stream", "mix")
 DEFAULT_BOUNDS = {field.name: field.default for field in fields(Bounds)}
 FILES_LOST = "its files are missing or cut short"
 
@@ -61,7 +63,8 @@ class History:
             return [f"{task.name} is damaged"]
         if self._store.entry(task).path.exists():
             return [FILES_LOST]
-        earlier = self._manifests(task.label, self._of_its_name)
+        records = [self._of_this_experiment] if task.stage.name in STAGES_OF_A_SCALE else self._of_its_name
+        earlier = self._manifests(task.label, records)
         return min((list(_changes(manifest, task)) for manifest in earlier), key=len, default=[])
 
     def why_trained_again(self, task: Task) -> list[str]:

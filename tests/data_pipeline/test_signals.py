@@ -14,8 +14,8 @@ from support import read_jsonl_gz, write_documents
 from xxhash import xxh3_64_intdigest
 
 from data_pipeline import DataError
+from data_pipeline.masks import Bounds, read_kept, write_mask
 from data_pipeline.operations import OPERATIONS, apply
-from data_pipeline.select import Bounds, read_kept, write_mask
 from data_pipeline.signals.language import language_score
 from data_pipeline.signals.lines import LineShape, line_length, line_shape
 from data_pipeline.signals.quality import Quality, quality

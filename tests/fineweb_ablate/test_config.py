@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from support import ablate, compose, write_files
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.results.funnel import Supply

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ablate, ablate_json, read_jsonl_gz, stages, write_files
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.commands.inspect.histogram import bins_of, grid
 
 HOSTILE = "</script><img src=x onerror=\"document.title='ran'\"> {{ 1 + 1 }} \x1b[2J me@site.example"

@@ -5,8 +5,8 @@ import pytest
 from support import compose
 
 from data_pipeline.extract import Extraction
+from data_pipeline.masks import Bounds
 from data_pipeline.models import OnHub
-from data_pipeline.select import Bounds
 from fineweb_ablate.experiment import settings
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.graph.experiment import Graph

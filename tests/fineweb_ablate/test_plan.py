@@ -95,3 +95,10 @@ def test_a_finished_run_is_trained_again_only_with_consent(copy):
         weights.unlink()
     said = ablate("train", *RUN, "variant=raw", "retrain=false", cwd=copy, status=2).stderr
     assert "train raw seed 1: its files are missing or cut short." in said
+
+
+def test_runs_at_another_scale_are_new_and_not_stale(copy):
+    at_any_scale = [setting for setting in RUN if not setting.startswith("scale.")]
+    plan = ablate_json("plan", *at_any_scale, "scale=150m", cwd=copy)
+    assert plan["runs_left"] == 6
+    assert plan["stale"] == []

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pandas as pd
 import pytest
+from damage import flip, stored_entry
 from support import (
     COMMAND,
     FILTERED,
@@ -134,6 +135,17 @@ def test_a_failing_shard_stops_what_follows_and_a_second_submission_does_the_res
     output = ablate_json(*command, cwd=shards)
     assert output["computed"] == []
     assert output["variants"]["own"]["documents_kept"] == 20
+
+
+def test_a_job_that_meets_damage_names_it_and_the_next_submission_rebuilds_it(shards):
+    ablate("data", "variant=raw", *SOURCE, cwd=shards)
+    flip(stored_entry(shards, "extract c.jsonl").path / "rows.parquet")
+    submit(shards, "data", *OWN, SLURM)
+    wait_for_the_queue()
+    assert any("damaged" in failure["cause"] for failure in ablate_json("status", cwd=shards)["failures"])
+    assert "extract" in submit(shards, "data", *OWN, SLURM)
+    wait_for_the_queue()
+    assert ablate_json("data", *OWN, SLURM, cwd=shards)["variants"]["own"]["documents_kept"] == 20
 
 
 def test_unreadable_input_stops_at_its_check_before_any_rule_is_applied(tmp_path):

@@ -10,7 +10,7 @@ from fineweb_ablate.commands.classifier.student import _check_replaceable as che
 from fineweb_ablate.commands.export.command import _check_destination as check_export
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.store.user_files import MARKER, user_folder, write_own, write_texts
+from fineweb_ablate.store.user_files import MARKER, user_folder, write_texts, write_user_file
 
 EDITED = "is not as a command left it"
 PARTS = ["part-00000.parquet", "part-00001.parquet"]
@@ -49,10 +49,10 @@ def test_a_file_is_replaced_until_it_is_edited(tmp_path):
     # As the first release left it.
     write_files(tmp_path, {"rules.yaml": "old", f"store/.written/{hashlib.sha256(b'old').hexdigest()}": ""})
     for text in ("first", "second"):
-        assert write_own(file, text, store).read_text() == text
+        assert write_user_file(file, text, store).read_text() == text
     file.write_text("mine")
     with pytest.raises(UserError, match=EDITED):
-        write_own(file, "third", store)
+        write_user_file(file, "third", store)
     assert file.read_text() == "mine"
 
 

@@ -22,7 +22,7 @@ from fineweb_ablate.experiment.classifier import ClassifierConfig
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
-from fineweb_ablate.store.user_files import check_replaceable, write_own
+from fineweb_ablate.store.user_files import check_replaceable, write_user_file
 from fineweb_ablate.workflow.documents import Document, Documents
 
 FORMAT_VERSION = 1
@@ -51,7 +51,7 @@ def label(config: Config, recipe: str, documents: Documents) -> Outcome:
     sample = documents.sample(recipe, settings.sample, settings.seed)
     prompts = [rubric.replace(PLACEHOLDER, document.text[: settings.characters]) for document in sample]
     replies = _ask_first(teacher, prompts[:FIRST_DOCUMENTS]) + teacher.ask(prompts[FIRST_DOCUMENTS:])
-    write_own(file, _as_json_lines(sample, replies, settings), config.store)
+    write_user_file(file, _as_json_lines(sample, replies, settings), config.store)
 
     counts = Counter(map(_score_in, replies))
     by_score = [counts[score] for score in range(TOP_SCORE + 1)]

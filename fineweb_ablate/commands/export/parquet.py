@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from data_pipeline.classifiers.agreement import rounded
 from data_pipeline.classifiers.labels import TOP_SCORE
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.tables import iter_column, read_column, write_rows
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.stages.formats import ROWS

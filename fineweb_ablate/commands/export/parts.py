@@ -6,7 +6,7 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-from data_pipeline.select import read_kept
+from data_pipeline.masks import read_kept
 from data_pipeline.stream import TokenShard, write_nanotron
 from data_pipeline.tables import read_column
 from fineweb_ablate.commands.export.parquet import write_shard

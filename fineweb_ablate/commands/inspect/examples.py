@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from data_pipeline.dedup.clusters import Place
-from data_pipeline.select import Bounds, failing
+from data_pipeline.masks import Bounds, failing
 from data_pipeline.tables import count_rows, iter_column, read_column
 from fineweb_ablate.commands.inspect.copies import KeptCopies
 from fineweb_ablate.commands.inspect.diff import diff

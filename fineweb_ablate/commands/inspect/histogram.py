@@ -8,7 +8,7 @@ A value that equals a point has a bin of its own, so that `min` and `above` both
 
 import numpy as np
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 
 # About how many points a grid has.
 STEPS = 40

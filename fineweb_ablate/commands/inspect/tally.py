@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from data_pipeline.select import failing
+from data_pipeline.masks import failing
 from data_pipeline.tables import read_column, read_columns
 from fineweb_ablate.commands.inspect import histogram
 from fineweb_ablate.graph.shard import Segment

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from rich.console import RenderableType
 
-from data_pipeline.select import Bounds
+from data_pipeline.masks import Bounds
 from fineweb_ablate.commands.inspect.histogram import value_in_each_bin
 from fineweb_ablate.commands.inspect.tables import (
     Rule,

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from data_pipeline.dedup.clusters import Place
-from data_pipeline.select import KEPT, failing
+from data_pipeline.masks import KEPT, failing
 from data_pipeline.tables import read_column, read_rows
 from fineweb_ablate.commands.inspect.copies import KeptCopies
 from fineweb_ablate.commands.inspect.histogram import thresholds_of

@@ -24,7 +24,7 @@ from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
 from fineweb_ablate.results.recall import stored_as_it_is_now
 from fineweb_ablate.results.scores import read_run
-from fineweb_ablate.store.user_files import check_replaceable, write_own
+from fineweb_ablate.store.user_files import check_replaceable, write_user_file
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
 
@@ -184,7 +184,7 @@ def _search_and_confirm(selection: Selection) -> Outcome:
         "added": list(chosen),
         **as_evidence(verdict, confirmation.experiment.catalog),
     }
-    file = write_own(out, selection.variant_file(chosen, evidence), config.store)
+    file = write_user_file(out, selection.variant_file(chosen, evidence), config.store)
     summary |= {
         "runs": search.runs + confirming_runs,
         "cost": search.spent + confirming_cost,
