@@ -11,6 +11,7 @@ from fineweb_ablate.report.tables import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labels, survey
+from fineweb_ablate.store.damage import known_damage
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.records import SEARCH_SUFFIX, experiment_id
 
@@ -142,7 +143,7 @@ def _state(entry: Entry | None, element: Element | None) -> State:
         return State("stopped" if was_cancelled else "failed", element.cause, log)
     if entry and (entry.unfinished.exists() or entry.progress_file.exists()):
         return State("stopped", _progress(entry))
-    return State("to do")
+    return State("to do", known_damage(entry) if entry else None)
 
 
 def _progress(entry: Entry) -> str | None:

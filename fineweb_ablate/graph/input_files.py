@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from data_pipeline.sources.compression import DECOMPRESSORS
 from data_pipeline.sources.files import list_files
 from data_pipeline.sources.listings import list_data_set, list_snapshot, sample_files
 from fineweb_ablate.experiment.source import SourceConfig
@@ -33,8 +34,8 @@ class Inputs(NamedTuple):
     files: list[InputFile]
     # Known only where we drew the sample ourselves.
     share_sampled: float | None = None
-    # A sentence for each kind of file that the path names, and that is not read.
-    left_out: Sequence[str] = ()
+    # What the path names and is not read, and what looks as if it is read twice.
+    notes: Sequence[str] = ()
 
 
 def find_inputs(source: SourceConfig, store: Path) -> Inputs:
@@ -45,8 +46,27 @@ def find_inputs(source: SourceConfig, store: Path) -> Inputs:
         return _from_hub(path, source, store)
     if "://" not in path:
         paths, left_out = list_files(path, source.format, store)
-        return Inputs(source.format, _local(paths, store), left_out=left_out)
+        files = _local(paths, store)
+        return Inputs(source.format, files, notes=[*left_out, *_note_on_copies(files)])
     return _remote(path, source.format, store)
+
+
+def _note_on_copies(files: Sequence[InputFile]) -> list[str]:
+    """About files with the same bytes, or the same name but for its compression. They may be meant, so all are read."""
+    first_by_trait: dict[str, InputFile] = {}
+    copies = []
+    for file in files:
+        location = str(file.location)
+        uncompressed = next((location.removesuffix(end) for end in DECOMPRESSORS if location.endswith(end)), location)
+        earlier = [first_by_trait.setdefault(trait, file) for trait in (file.identity, uncompressed)]
+        copies += [(original, file) for original in earlier if original is not file][:1]
+    if not copies:
+        return []
+    original, copy = copies[0]
+    return [
+        f"Input files that look like copies of others are read too, which repeats their documents: {len(copies):,}, "
+        f"such as {copy.name} beside {original.name}."
+    ]
 
 
 def _local(paths: list[Path], store: Path) -> list[InputFile]:
@@ -74,7 +94,7 @@ def _remote(url: str, source_format: str, store: Path) -> Inputs:
     for location, version in versions.items():
         size = int(version.get("size") or version.get("content-length") or 0)
         files.append(InputFile(identity=key_of([location, version]), location=location, size=size or None))
-    return Inputs(source_format, files, left_out=left_out)
+    return Inputs(source_format, files, notes=[*left_out, *_note_on_copies(files)])
 
 
 def _from_common_crawl(root: str, source: SourceConfig, store: Path) -> Inputs:

@@ -28,8 +28,8 @@ class Extracts(NamedTuple):
     files: dict[Task, InputFile]
     # What `fetch` does for each task that reads a remote file.
     downloads: dict[Task, Task]
-    # A sentence for each kind of file that the source's path names, and that is not read.
-    left_out: Sequence[str] = ()
+    # What the path names and is not read, and what looks as if it is read twice.
+    notes: Sequence[str] = ()
 
 
 def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> Extracts:
@@ -37,7 +37,7 @@ def extract_tasks(source: SourceConfig, extractor: str, store: Path) -> Extracts
         return _sample_extracts(source, extractor)
     inputs = find_inputs(source, store)
     extraction = _extraction(source, inputs.format, extractor)
-    extracts = Extracts(tasks=[], share_sampled=inputs.share_sampled, files={}, downloads={}, left_out=inputs.left_out)
+    extracts = Extracts(tasks=[], share_sampled=inputs.share_sampled, files={}, downloads={}, notes=inputs.notes)
     for file in sorted(inputs.files, key=lambda file: (file.identity, snapshot_in(str(file.location)) or "")):
         label = _label(file.name, extraction)
         settings = {

@@ -47,7 +47,7 @@ class VariantGraph:
         self.find_held_out = find_held_out
         self.config = config
         self.share_sampled = extracts.share_sampled
-        self.files_left_out = extracts.left_out
+        self.notes_on_files = extracts.notes
         self.shards = [Shard(name=file, extract=task, documents=task, texts=task) for file, task in extracts.tasks]
         self.rehydration: Rehydrate | None = None
         # The index that each such step looks for.

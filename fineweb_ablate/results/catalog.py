@@ -67,14 +67,16 @@ class RecipeEntries:
     decontaminations: dict[str, str] = field(default_factory=dict)
     # The share of the source's files that was read, if that is known.
     share_sampled: float | None = None
-    # A sentence for each kind of file that its source's path names, and that was not read.
-    files_left_out: list[str] = field(default_factory=list)
+    # What its source's path names and was not read, and what looks as if it was read twice.
+    notes_on_files: list[str] = field(default_factory=list)
     # Equal for recipes that keep the same documents. It names their file in store/evidence/.
     documents_key: str | None = None
     # Equal for recipes that deduplicate alike, and None for those that do not deduplicate.
     deduplication_key: str | None = None
     step_names: list[str] = field(default_factory=list)
     extractor: str | None = None
+    # Any further entries that `data` makes for it.
+    other_targets: list[str] = field(default_factory=list)
 
     @property
     def funnel(self) -> list[str]:

@@ -64,9 +64,11 @@ def catalog_of(graph: Graph, makes_runs: bool = False, tolerated: Errors = (NotF
             variant = graph.variant(name)
             recipes[name] = recipe_entries(variant, experiment.recipes[name])
             targets += variant.funnel_tasks
+            in_funnel = set(recipes[name].funnel)
             training_supply, contamination = variant.training_supply, graph.contamination(name)
             recipes[name] = replace(
                 recipes[name],
+                other_targets=[task.name for task in variant.funnel_tasks if task.name not in in_funnel],
                 training_supply=training_supply.name,
                 contamination=contamination.name if contamination else None,
             )
@@ -179,7 +181,7 @@ def recipe_entries(variant: VariantGraph, recipe: Recipe) -> RecipeEntries:
         supply=variant.supply.name,
         decontaminations={step.name: index.name for step, index in variant.decontaminations.items()},
         share_sampled=variant.share_sampled,
-        files_left_out=list(variant.files_left_out),
+        notes_on_files=list(variant.notes_on_files),
         documents_key=key_of(kept),
         **recipe_fields(recipe),
     )

@@ -16,7 +16,7 @@ def notes_on_damage(catalog: Catalog, store: Store) -> list[str]:
         *(name for name in dict.fromkeys(counted) if name and not store.has_counts(name)),
     ]
     descriptions = (known_damage(store.entry(name)) for name in dict.fromkeys(in_question))
-    notes = [f"{description} What is damaged is left out here." for description in descriptions if description]
+    notes = [f"{description} Nothing here is read from a damaged file." for description in descriptions if description]
 
     for stream in marked:
         suspects = suspect_runs(stream)

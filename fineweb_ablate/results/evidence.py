@@ -67,7 +67,7 @@ def _warnings(variant: str, findings: Findings, experiment: StoredExperiment) ->
     catalog = experiment.catalog
     on_users_files = {
         *experiment.notes,
-        *(note for recipe in catalog.recipes.values() for note in recipe.files_left_out),
+        *(note for recipe in catalog.recipes.values() for note in recipe.notes_on_files),
     }
     compared = [variant, findings.verdicts[variant]["against"]]
     involved = {*compared, *catalog.recipes_of(compared)}

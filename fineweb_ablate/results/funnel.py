@@ -20,7 +20,7 @@ class Funnel:
     without_url: int
     problems: list[str]
     share_sampled: float | None
-    files_left_out: list[str]
+    notes_on_files: list[str]
 
 
 class Supply(NamedTuple):
@@ -47,7 +47,7 @@ def read_funnel(recipe: RecipeEntries, store: Store) -> Funnel:
         without_url=sum(extract["without_url"] for extract in extracts),
         problems=read_problems(recipe, store),
         share_sampled=recipe.share_sampled,
-        files_left_out=recipe.files_left_out,
+        notes_on_files=recipe.notes_on_files,
     )
 
 

@@ -21,9 +21,9 @@ SECOND_COPIES_NOTED = 0.01
 MORE_OVERLAP_NOTED = 1.5
 
 
-def on_source(experiment: Experiment, problems: Sequence[str], files_left_out: Iterable[str] = ()) -> list[str]:
+def on_source(experiment: Experiment, problems: Sequence[str], notes_on_files: Iterable[str] = ()) -> list[str]:
     """About the configuration and the input files. `problems` locates the unreadable records."""
-    notes = [*experiment.notes, *dict.fromkeys(files_left_out)]
+    notes = [*experiment.notes, *dict.fromkeys(notes_on_files)]
     recipes, language = experiment.recipes.values(), experiment.config.language
     if any(recipe.source.format == "sample" for recipe in recipes):
         notes.append("This crawl is simulated: real prose in made-up pages, mixed with junk. It is not the web.")
@@ -37,7 +37,7 @@ def on_source(experiment: Experiment, problems: Sequence[str], files_left_out: I
 def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
     """About the source, and about what became of its documents."""
     problems = [problem for funnel in funnels.values() for problem in funnel.problems]
-    notes = on_source(experiment, problems, [note for funnel in funnels.values() for note in funnel.files_left_out])
+    notes = on_source(experiment, problems, [note for funnel in funnels.values() for note in funnel.notes_on_files])
     # Variants mostly share their input, so the largest count stands for all.
     past_limits = max(
         (funnel.dropped.get("too_large", 0) + funnel.dropped.get("too_deep", 0) for funnel in funnels.values()),

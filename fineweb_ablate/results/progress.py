@@ -47,7 +47,7 @@ def data_targets(experiment: StoredExperiment) -> list[str]:
     targets: list[str | None] = [*catalog.items.values(), *catalog.other_targets]
     for name in catalog.recipes_of(experiment.chosen_variants):
         if recipe := catalog.recipes.get(name):
-            targets += [*recipe.funnel, recipe.training_supply, recipe.contamination]
+            targets += [*recipe.funnel, *recipe.other_targets, recipe.training_supply, recipe.contamination]
     targets += [entries.stream for entries in (catalog.base_run, *experiment.chosen_runs) if entries]
     return [name for name in targets if name and name in catalog.tasks]
 

@@ -1,18 +1,22 @@
 """The registry of commands, and what follows from it."""
 
+import re
 import shlex
 from operator import attrgetter
 from pathlib import Path
 
 import pytest
-from support import ablate, ablate_json, compose
+from support import OWN, ablate, ablate_json, compose
 
 from fineweb_ablate.cli import main
 from fineweb_ablate.commands.keys import command_keys, notes_on_ignored_keys
 from fineweb_ablate.commands.registry import COMMANDS, load
 from fineweb_ablate.config.overrides import SHORT_KEYS
+from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.store.command_line import CommandLine
+from fineweb_ablate.store.tasks import Task
 
+DEVELOPMENT = (Path(__file__).parents[2] / "docs" / "development.md").read_text()
 MANUAL = (Path(__file__).parents[2] / "docs" / "configuration.md").read_text()
 
 
@@ -63,3 +67,20 @@ def test_the_note_reaches_the_user_and_a_misleading_key_is_refused(tmp_path):
     assert "delete is for the gc command" in ablate("plan", "delete=true", cwd=tmp_path, status=2).stderr
     mistyped = ablate("plan", "executor=slurm", "executor.stages.trian.hours=1", cwd=tmp_path, status=2)
     assert "Did you mean 'train'" in mistyped.stderr
+
+
+def test_plan_and_status_find_the_manuals_new_stage(shards, monkeypatch):
+    names = {}
+    exec(re.search(r"### A stage.*?```python\n(.*?)```", DEVELOPMENT, re.DOTALL)[1], names)
+    stage, funnel_tasks = names["LINES"], VariantGraph.funnel_tasks.fget
+
+    def with_lines(variant):
+        lines = [Task(stage, variant.label("lines", shard), {"texts": shard.texts}) for shard in variant.shards]
+        return [*funnel_tasks(variant), *lines]
+
+    monkeypatch.setattr(VariantGraph, "funnel_tasks", property(with_lines))
+    row = ablate_json("plan", *OWN, cwd=shards)["stages"]["lines"]
+    assert row["left"] == 5 and row["cpu_hours"] > 0
+    assert {"name": "lines", "total": 5}.items() <= next(
+        row for row in ablate_json("status", *OWN, cwd=shards)["rows"] if row["name"] == "lines"
+    ).items()

@@ -1,3 +1,4 @@
+import gzip
 import json
 
 import pandas as pd
@@ -135,3 +136,12 @@ def test_a_failed_task_stops_what_follows_it(folder, body, status, message):
     assert message in ablate("data", *PLUGIN, cwd=folder, status=status).stderr
     stored = {json.loads(path.read_text())["stage"] for path in folder.rglob("manifest.json")}
     assert stored <= {"extract", "tokenizer", "tokens"}
+
+
+def test_files_that_look_like_copies_are_read_with_a_note(tmp_path):
+    write_files(tmp_path, {"crawl/a.jsonl": jsonl(["One"]), "crawl/a (copy).jsonl": jsonl(["One"])})
+    write_files(tmp_path, {"crawl/b.jsonl": jsonl(["Two"]), "crawl/c.jsonl": jsonl(["Three"])})
+    (tmp_path / "crawl/b.jsonl.gz").write_bytes(gzip.compress(jsonl(["Two"]).encode()))
+    output = ablate_json("data", "variant=raw", *SOURCE, cwd=tmp_path)
+    assert output["variants"]["raw"]["documents_in"] == 5
+    assert any("repeats their documents: 2, such as a.jsonl beside a (copy).jsonl" in note for note in output["notes"])

@@ -47,9 +47,9 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
     recipe = experiment.recipes[name]
     parts = _parts(workflow, name)
     entries = recipe_entries(parts.variant, recipe)
-    remarks = notes.on_source(experiment, read_problems(entries, store), entries.files_left_out)
+    remarks = notes.on_source(experiment, read_problems(entries, store), entries.notes_on_files)
     remarks += notes.on_decontamination(experiment, {name: entries}, store)
-    only_for_the_user = {*experiment.notes, *entries.files_left_out}
+    only_for_the_user = {*experiment.notes, *entries.notes_on_files}
 
     with export_folder(str(config.out)) as folder:
         # Making the data may have taken hours since the first check.

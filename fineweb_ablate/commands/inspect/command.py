@@ -35,8 +35,8 @@ def inspect(workflow: Workflow) -> Outcome:
 
     inspections = {}
     display: list[RenderableType] = []
-    files_left_out = [note for variant in variants for note in variant.files_left_out]
-    all_notes = notes.on_source(experiment, problems=[], files_left_out=files_left_out)
+    notes_on_files = [note for variant in variants for note in variant.notes_on_files]
+    all_notes = notes.on_source(experiment, problems=[], notes_on_files=notes_on_files)
     for variant in variants:
         recipe = experiment.recipes[variant.name]
         shards = shards_to_read(variant.shards, store)
