@@ -143,7 +143,7 @@ def test_a_job_that_meets_damage_names_it_and_the_next_submission_rebuilds_it(sh
     submit(shards, "data", *OWN, SLURM)
     wait_for_the_queue()
     assert any("damaged" in failure["cause"] for failure in ablate_json("status", cwd=shards)["failures"])
-    assert "extract" in submit(shards, "data", *OWN, SLURM)
+    assert any("extract" in stages for stages in submit(shards, "data", *OWN, SLURM))
     wait_for_the_queue()
     assert ablate_json("data", *OWN, SLURM, cwd=shards)["variants"]["own"]["documents_kept"] == 20
 
