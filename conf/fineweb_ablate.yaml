@@ -12,6 +12,7 @@ defaults:
   - eval: paper
   - executor: local
   - tracker: none
+  - edition: second
   - experiment: null
   - optional paper/budget: ${experiment}_${scale}
   - override hydra/job_logging: none

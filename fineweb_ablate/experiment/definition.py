@@ -93,10 +93,10 @@ class Experiment:
     def parts(self, variant: str) -> list[tuple[str, int]]:
         """The recipes that a run of the variant reads, and how many tokens of each, in whole sequences.
 
-        An annealing run reads the baseline's data and then the variant's, so a recipe can come twice.
+        An annealing run may read the baseline's data and then the variant's, so a recipe can come twice.
         """
         anneal = self.config.anneal
-        if anneal.enabled:
+        if anneal.enabled and anneal.candidate_share < 1:
             baseline = str(self.config.experiment.baseline)
             blend = [(baseline, 1 - anneal.candidate_share), (variant, anneal.candidate_share)]
         else:

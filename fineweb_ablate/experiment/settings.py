@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from math import ceil
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -10,16 +9,16 @@ from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt, Positiv
 from pydantic_core import PydanticKnownError
 
 from data_pipeline.languages import known_languages
-from eval.benchmarks import HELD_OUT, TASKS
+from fineweb_ablate.experiment.annealing import AnnealConfig, as_decay
 from fineweb_ablate.experiment.classifier import VERIFIED, ClassifierConfig
 from fineweb_ablate.experiment.command_settings import DiscoverConfig, PlanConfig, SelectConfig
+from fineweb_ablate.experiment.evaluation import EvalConfig
 from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.experiment.source import Share, SourceConfig
 from fineweb_ablate.experiment.variant import VariantConfig
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.metrics import METRICS
-from training.config import TrainConfig
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 
@@ -31,39 +30,6 @@ def _checkpoint_metric(name: str) -> str:
         *others, last = map(repr, choices)
         raise PydanticKnownError("literal_error", {"expected": f"{', '.join(others)} or {last}"})
     return name
-
-
-@dataclass(frozen=True)
-class EvalConfig:
-    # Where the benchmark items come from: "hub", "packaged" or a folder.
-    data: str
-    # The benchmarks that count in the means.
-    tasks: tuple[str, ...]
-    # The most items of each benchmark or subject, and the most held-out passages.
-    limit: PositiveInt
-    # Whether all of MMLU's subjects share one limit.
-    pool_subjects: bool
-    # Rows in each pass through the model.
-    batch_size: PositiveInt
-    # A Hugging Face model for the eval command to score, in place of an experiment's runs.
-    checkpoint: str | None
-    # Benchmarks that are shown, and count in no mean.
-    extra_tasks: tuple[str, ...] = ()
-    # The corpus for held-out bits per byte: "packaged", a file, or None for no such score.
-    held_out: str | None = "packaged"
-
-    def __post_init__(self) -> None:
-        if HELD_OUT in (*self.tasks, *self.extra_tasks):
-            raise ValueError(f"{HELD_OUT} is not a task: eval.held_out names its corpus")
-        if not (self.tasks or self.held_out):
-            raise ValueError("with no tasks, held_out must name a corpus: a JSONL or Parquet file")
-
-    @property
-    def all_tasks(self) -> list[str]:
-        """Every benchmark that is scored: the paper's in their own order, then the others."""
-        names = dict.fromkeys([*self.tasks, *self.extra_tasks])
-        from_paper = [name for name in TASKS if name in names]
-        return from_paper + [name for name in names if name not in TASKS]
 
 
 @dataclass(frozen=True)
@@ -141,18 +107,6 @@ class ExperimentConfig:
         for name in self.paper.published if self.paper else ():
             if name not in self.variants:
                 raise ValueError(f"paper.published: {unknown('variant', name, self.variants)}")
-
-
-@dataclass(frozen=True)
-class AnnealConfig:
-    # Whether each run is a short decay from one base model, in place of a whole training.
-    enabled: bool
-    # The share of a run's tokens that come from its variant. The rest come from the baseline.
-    candidate_share: Annotated[float, Field(gt=0, lt=1)]
-    # The length of the decay. None is a tenth of the scale's steps.
-    steps: PositiveInt | None
-    # The base model's training, which `Config.annealed` works out. None if scale.start_from is the base model.
-    base: TrainConfig | None = None
 
 
 @dataclass(frozen=True)
@@ -247,21 +201,8 @@ class Config:
         """If annealing is on, put the short decay in place of the scale's training, which becomes the base model's."""
         if not self.anneal.enabled:
             return self
-        full = self.scale.train
-        base = None
-        if not self.scale.start_from:
-            base = replace(full, schedule="wsd", decay_share=0, checkpoint_every=full.steps)
-        steps = self.anneal.steps or max(1, full.steps // 10)
-        decay = replace(
-            full,
-            steps=steps,
-            # The optimiser starts afresh, so even a decay needs a warm-up.
-            warmup_steps=steps // 10,
-            schedule="wsd",
-            decay_share=1,
-            checkpoint_every=ceil(steps / 5),
-        )
-        return replace(self, scale=replace(self.scale, train=decay), anneal=replace(self.anneal, base=base))
+        scale, anneal = as_decay(self.scale, self.anneal)
+        return replace(self, scale=scale, anneal=anneal)
 
 
 def _check_language(name: str) -> None:

@@ -7,7 +7,8 @@ from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.graph.benchmarks import corpus_task, index_task, item_tasks
-from fineweb_ablate.graph.runs import eval_model_tasks, eval_run_tasks, train_task
+from fineweb_ablate.graph.evals import eval_model_tasks, eval_run_tasks
+from fineweb_ablate.graph.runs import train_task
 from fineweb_ablate.graph.sources import Extracts, extract_tasks
 from fineweb_ablate.graph.tokenizer import tokenizer_task
 from fineweb_ablate.graph.variant import VariantGraph

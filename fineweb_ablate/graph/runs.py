@@ -1,18 +1,16 @@
-"""The tasks that train a run and score checkpoints. They are keyed on what their stored inputs hold."""
+"""The task that trains a run."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-from eval.benchmarks import TASKS
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.inputs.models import Pretrained
-from fineweb_ablate.stages.evaluate import EVAL_MODEL, EVAL_RUN, FOREIGN_MODEL_VERSION
 from fineweb_ablate.stages.formats import TOKEN_FILE
 from fineweb_ablate.stages.train import TRAIN
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.keys import key_of
-from fineweb_ablate.store.tasks import Part, Task, library_versions
+from fineweb_ablate.store.tasks import Part, Task
 from training.config import export_name
 
 
@@ -62,63 +60,3 @@ def train_task(
         files=files,
         reads=reads,
     )
-
-
-def eval_run_tasks(label: str, run: Task, step: int, items: Mapping[str, Entry], config: Config) -> list[Task]:
-    """The tasks that score one of a run's checkpoints."""
-    return [
-        Task(
-            EVAL_RUN,
-            f"eval {label} step {step}{group.label_suffix}",
-            inputs={"run": run},
-            settings={"step": step},
-            identity=group.identity,
-            context=group.context,
-            reads=[Part(run, export_name(step)), *group.reads],
-        )
-        for group in _item_groups(items, config)
-    ]
-
-
-def eval_model_tasks(model: Pretrained, items: Mapping[str, Entry], config: Config) -> list[Task]:
-    """The tasks that score a model that the user names."""
-    return [
-        Task(
-            EVAL_MODEL,
-            f"eval {model.location}{group.label_suffix}",
-            identity=group.identity | {"model": model.identity, "loader": FOREIGN_MODEL_VERSION},
-            context=group.context | {"model": model.location, "revision": model.revision},
-            files=model.files,
-            reads=group.reads,
-        )
-        for group in _item_groups(items, config)
-    ]
-
-
-class _ItemGroup(NamedTuple):
-    """The benchmarks that one task scores."""
-
-    label_suffix: str
-    identity: dict[str, Any]
-    context: dict[str, Any]
-    reads: list[Part]
-
-
-def _item_groups(items: Mapping[str, Entry], config: Config) -> Iterator[_ItemGroup]:
-    """The paper's benchmarks are scored together. Any other is scored alone, so adding one repeats no scoring."""
-    groups: dict[str, dict[str, Entry]] = {}
-    for benchmark, entry in items.items():
-        label_suffix = "" if benchmark in TASKS else f" on {benchmark}"
-        groups.setdefault(label_suffix, {})[benchmark] = entry
-    for label_suffix, entries in groups.items():
-        identity = {
-            "items": {benchmark: entry.counts["fingerprint"] for benchmark, entry in entries.items()},
-            "libraries": library_versions("lm-eval"),
-        }
-        context = {
-            "items": {benchmark: entry.path for benchmark, entry in entries.items()},
-            "limit": config.eval.limit,
-            "batch_size": config.eval.batch_size,
-            "device": config.executor.device,
-        }
-        yield _ItemGroup(label_suffix, identity, context, [Part(entry) for entry in entries.values()])
