@@ -29,6 +29,7 @@ inputs: true  # whether fetch downloads remote input files
 retrain: null  # only small runs
 delete: false
 forget: null
+budget: null  # in runs, for experiment.seeds=auto and for select
 
 language: null  # such as spa_Latn
 language_configs: https://raw.githubusercontent.com/huggingface/fineweb-2/d0defb24f193bb9a5a11b8b14524a03c4858e1b6/configs
@@ -47,7 +48,7 @@ discover:
   proposals: 8
 
 select:
-  budget: null  # in runs at `scale`
+  budget: ${budget}  # in runs at `scale`
   scales: []  # larger ones
   confirm_seeds: 5
 
@@ -86,7 +87,10 @@ experiment:
   name: ${hydra:runtime.choices.experiment}
   baseline: null
   variants: {}
-  seeds: [1, 2, 3]
+  seeds: [1, 2, 3]  # or auto
+  baseline_seeds: null  # the same
+  design: one_at_a_time
+  runs: null  # of a factorial design
   metric: bits_per_byte
   min_gain: 0.0
   max_tokens_removed: null

@@ -7,6 +7,7 @@ from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import Command, load
 from fineweb_ablate.workflow.documents import Documents
 from fineweb_ablate.workflow.order import Workflow
+from fineweb_ablate.workflow.rounds import work_in_rounds
 
 
 def needs_of(command: Command) -> list[str]:
@@ -14,10 +15,18 @@ def needs_of(command: Command) -> list[str]:
     return list(inspect.signature(load(command.answer)).parameters)
 
 
-def work_and_answer(command: Command, workflow: Workflow) -> Outcome:
-    """Do what is left of the command's work, get its answer, and close the experiment's record."""
+def do_work(command: Command, workflow: Workflow) -> Workflow:
+    """Do or queue what is left of the command's work. Returns the workflow of the round that it has reached."""
+    if command.makes_runs:
+        return work_in_rounds(load(str(command.work)), workflow)
     if command.work:
         load(command.work)(workflow)
+    return workflow
+
+
+def work_and_answer(command: Command, workflow: Workflow) -> Outcome:
+    """Do what is left of the command's work, get its answer, and close the experiment's record."""
+    workflow = do_work(command, workflow)
     experiment = workflow.graph.experiment
     available: dict[str, Any] = {
         "config": experiment.config,

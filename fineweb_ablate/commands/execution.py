@@ -8,6 +8,7 @@ from fineweb_ablate.commands.answering import needs_of, work_and_answer
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import COMMANDS, Command, load
 from fineweb_ablate.config.compose import Composed, LauncherChoice
+from fineweb_ablate.errors import UserError
 from fineweb_ablate.executors.local import LocalExecutor, usable_cores
 from fineweb_ablate.executors.protocol import RUN_STAGES
 from fineweb_ablate.executors.work_log import WorkLog
@@ -52,6 +53,11 @@ class Execution:
         return outcome._replace(json=self.log.as_json() | outcome.json)
 
     def _execute_for_search(self, command: Command, trial: Experiment) -> Outcome:
+        # A search chooses the runs itself, whatever design the experiment has.
+        settings = replace(
+            trial.config.experiment, design="one_at_a_time", runs=None, adds_seeds=False, baseline_seeds=None
+        )
+        trial = replace(trial, config=replace(trial.config, experiment=settings))
         # Only the confirmation is a result. The search's own gains are flattered by it.
         return self._execute(command, trial, makes_results=command.does_everything)
 
@@ -109,6 +115,11 @@ def launch_points(command: Command, composed: Sequence[Composed], launcher: Laun
     """
     from fineweb_ablate.executors.launcher import launch, points_sharing_this_machine
 
+    if command.makes_runs and any(experiment.goes_in_rounds for experiment, _ in composed):
+        raise UserError(
+            "A launcher's jobs are fixed at the start, and this design chooses its runs as it goes. "
+            "Leave out hydra/launcher, and use executor=slurm or executor=ray."
+        )
     sharing = points_sharing_this_machine(launcher, sum(len(points) for _, points in composed))
     cores = usable_cores() // sharing if sharing > 1 else None
     overrides_by_point = []

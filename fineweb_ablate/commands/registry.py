@@ -60,6 +60,7 @@ class Command:
 
 TRACKER = Key("tracker", "none, or wandb to copy runs and verdicts there")
 RETRAIN = Key("retrain", "true lets a finished run that has gone stale be trained again")
+BUDGET = Key("budget", "with experiment.seeds=auto, the most runs to train in all")
 CHECKPOINT = Key(
     "eval.checkpoint",
     "a Hugging Face model to score in place of the runs: a folder, or a name on the hub",
@@ -74,7 +75,7 @@ COMMANDS = {
             name="run",
             summary="do everything that an experiment still lacks, then report",
             example="run experiment=demo",
-            keys=(RETRAIN, TRACKER),
+            keys=(BUDGET, RETRAIN, TRACKER),
             work="run:make_scored_runs",
             answer="run:run",
             makes_runs=True,

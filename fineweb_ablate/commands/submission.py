@@ -4,9 +4,9 @@ import sys
 from dataclasses import replace
 from functools import partial
 
-from fineweb_ablate.commands.answering import work_and_answer
+from fineweb_ablate.commands.answering import do_work, work_and_answer
 from fineweb_ablate.commands.outcome import Outcome
-from fineweb_ablate.commands.registry import COMMANDS, Command, load
+from fineweb_ablate.commands.registry import COMMANDS, Command
 from fineweb_ablate.executors.local import LocalExecutor
 from fineweb_ablate.executors.protocol import RUN_STAGES
 from fineweb_ablate.executors.slurm.executor import SlurmExecutor, submitting
@@ -41,7 +41,7 @@ def submit(
     )
     with submitting(config.store, config.executor, experiment_id(recorder.id), log) as slurm:
         workflow = Workflow(Graph(experiment), recorder, executor=slurm, here=here, makes_results=makes_results)
-        load(str(command.work))(workflow)
+        workflow = do_work(command, workflow)
         if slurm.has_queued_work or command.answers_in_a_job:
             slurm.queue_action(
                 label="report" if command.does_everything else f"finish {command.name}",
@@ -71,14 +71,28 @@ def _key_of_answer(command: Command, workflow: Workflow) -> str:
     entries = {name for names in workflow.recorder.used.values() for name in names}
     # The runs' own entries become known only as the jobs go on. The data and the settings decide them.
     data_entries = sorted(name for name in entries if name.partition("/")[0] not in RUN_STAGES)
-    settings = [config.experiment, config.scale, config.anneal, config.eval]
+    settings = [config.experiment, config.scale, config.anneal, config.eval, config.budget]
     outputs = [config.tracker, config.out, config.format, config.count_tokens]
     return key_of([command.name, data_entries, settings, outputs])
 
 
 def _answer_in_a_job(command_name: str, workflow: Workflow) -> None:
-    """The last job. Going through the work again finds it all stored, and records it."""
-    outcome = work_and_answer(COMMANDS[command_name], workflow)
+    """The last job. Going through the work again finds it all stored, and records it.
+
+    If the experiment has a further round, it submits that, with a last job of its own.
+    """
+    command, experiment = COMMANDS[command_name], workflow.graph.experiment
+    if command.makes_runs and experiment.goes_in_rounds:
+        outcome = submit(
+            command,
+            experiment,
+            recorder=workflow.recorder,
+            pool=workflow.here.pool,
+            log=WorkLog(),
+            makes_results=workflow.makes_results,
+        )
+    else:
+        outcome = work_and_answer(command, workflow)
     # Every job prints its workflow's notes itself.
     terminal.show(outcome.display, [note for note in outcome.notes if note not in workflow.notes], sys.stdout)
 

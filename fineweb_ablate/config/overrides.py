@@ -36,7 +36,6 @@ SHORT_KEYS = {
     "anneal": "anneal.enabled",
     "good": "discover.good",
     "bad": "discover.bad",
-    "budget": "select.budget",
 }
 # These hold names that the user chooses, so the schema checks their keys, not Hydra.
 OPEN_PREFIXES = ("rules.", "experiment.variants.", "executor.stages.", "classifier.request.")

@@ -57,7 +57,8 @@ def resolve_experiment(
     against = _named_references(variants, lineages, files)
     references = _references(variants, against, baseline) if baseline else {}
     _check_changed_rules_are_used(config.rules, overridden_rules, used_rules)
-    seed_offsets = _seed_offsets({name: lineages[name] for name in variants}, config.experiment.seeds)
+    seeds = {*config.experiment.seeds, *(config.experiment.baseline_seeds or ())}
+    seed_offsets = _seed_offsets({name: lineages[name] for name in variants}, seeds)
     if config.anneal.enabled and variants and not baseline:
         raise UserError("anneal needs a baseline, which is the default data. Name it with baseline=NAME.")
     return Experiment(

@@ -7,6 +7,7 @@ from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.factorial import Factorial
 from fineweb_ablate.experiment.recipe import Recipe
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.store.command_line import CommandLine
@@ -66,6 +67,36 @@ class Experiment:
     own_references: Mapping[str, str] = field(default_factory=dict)
     # For each mixture, the weights that the user gave, which `mixtures` scales to sum to 1.
     mixture_weights: Mapping[str, Mapping[str, float]] = field(default_factory=dict)
+    # The seeds of those variants that a round or a search has given their own.
+    variant_seeds: Mapping[str, tuple[int, ...]] = field(default_factory=dict)
+    # The design, once a factorial experiment's data has allowed it to be laid out.
+    factorial: Factorial | None = None
+    # For a later round, the experiment as the user defined it.
+    first_round: "Experiment | None" = None
+
+    @property
+    def as_defined(self) -> "Experiment":
+        return self.first_round or self
+
+    @property
+    def goes_in_rounds(self) -> bool:
+        """Whether its later runs depend on what the earlier ones show."""
+        settings = self.config.experiment
+        if not self.variants or self.config.eval.checkpoint:
+            return False
+        return settings.design == "factorial" or (settings.adds_seeds and not self.has_foreign_seed)
+
+    @property
+    def depends_on_baseline(self) -> bool:
+        """Whether another baseline would mean other work, and not only other comparisons."""
+        settings = self.config.experiment
+        is_built_on_it = settings.candidates or settings.design == "factorial" or self.config.anneal.enabled
+        return bool(is_built_on_it or settings.baseline_seeds or settings.adds_seeds)
+
+    @property
+    def has_foreign_seed(self) -> bool:
+        """`seed=` narrows a command if it is in experiment.seeds. Any other seed makes an experiment of its own."""
+        return self.config.seed is not None and self.config.seed not in self.config.experiment.seeds
 
     @property
     def is_narrowed(self) -> bool:
@@ -81,9 +112,23 @@ class Experiment:
         self.require_variants()
         return list(self.narrowed_to or self.variants)
 
-    @property
-    def chosen_seeds(self) -> tuple[int, ...]:
-        return self.config.experiment.seeds if self.config.seed is None else (self.config.seed,)
+    def seeds_of(self, variant: str) -> tuple[int, ...]:
+        """The seeds of all the variant's runs, whatever the command is narrowed to."""
+        settings = self.config.experiment
+        if variant in self.variant_seeds:
+            return self.variant_seeds[variant]
+        if settings.design == "factorial":
+            return ()
+        if variant == settings.baseline and settings.baseline_seeds:
+            return settings.baseline_seeds
+        return settings.seeds
+
+    def chosen_seeds(self, variant: str) -> tuple[int, ...]:
+        """The seeds of those of the variant's runs that the command is about."""
+        seed = self.config.seed
+        if seed is None:
+            return self.seeds_of(variant)
+        return (seed,) if self.has_foreign_seed or seed in self.seeds_of(variant) else ()
 
     @property
     def chosen_recipes(self) -> list[str]:

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt
+from pydantic import AfterValidator, BeforeValidator, Field, FiniteFloat, NonNegativeInt, PositiveInt
 from pydantic_core import PydanticKnownError
 
 from data_pipeline.languages import known_languages
 from fineweb_ablate.experiment.annealing import AnnealConfig, as_decay
 from fineweb_ablate.experiment.classifier import VERIFIED, ClassifierConfig
-from fineweb_ablate.experiment.command_settings import DiscoverConfig, PlanConfig, SelectConfig
+from fineweb_ablate.experiment.command_settings import DiscoverConfig, PlanConfig, Positive, SelectConfig
 from fineweb_ablate.experiment.evaluation import EvalConfig
 from fineweb_ablate.experiment.executor import ExecutorConfig
 from fineweb_ablate.experiment.scale import ScaleConfig
@@ -21,6 +21,8 @@ from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.metrics import METRICS
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
+Seeds = Annotated[tuple[Seed, ...], Field(min_length=1)]
+MOST_FACTORIAL_RUNS = 1000
 
 
 def _checkpoint_metric(name: str) -> str:
@@ -78,8 +80,8 @@ class ExperimentConfig:
     baseline: str | None
     # Each variant's definition. None means the recipe file of its name.
     variants: Mapping[str, VariantConfig | None]
-    # Each variant gets one run for each.
-    seeds: Annotated[tuple[Seed, ...], Field(min_length=1)]
+    # Each variant gets one run for each. The user may write "auto", which sets `adds_seeds`.
+    seeds: Seeds
     # What decides the verdicts: one of verdicts.metrics.METRICS.
     metric: Annotated[str, AfterValidator(_checkpoint_metric)]
     # The smallest worthwhile gain, in the metric's units.
@@ -98,15 +100,43 @@ class ExperimentConfig:
     paper: PaperConfig | None
     # Rules or rule sets. Each adds a variant with_NAME: the baseline and that step.
     candidates: tuple[str, ...]
+    # The baseline's seeds, if they are not `seeds`.
+    baseline_seeds: Seeds | None = None
+    # Whether `seeds` are only the first, and more are added where a verdict is open.
+    adds_seeds: bool = False
+    # Whether each run tests one variant, or a combination of about half of them.
+    design: Literal["one_at_a_time", "factorial"] = "one_at_a_time"
+    # The runs of a factorial design, without those that confirm its result. None works it out from the candidates.
+    runs: Annotated[int, Field(gt=0, le=MOST_FACTORIAL_RUNS)] | None = None
 
     def __post_init__(self) -> None:
-        if len(set(self.seeds)) < len(self.seeds):
-            raise ValueError("seeds must differ: a repeated seed is the same run")
+        for key, seeds in {"seeds": self.seeds, "baseline_seeds": self.baseline_seeds or ()}.items():
+            if len(set(seeds)) < len(seeds):
+                raise ValueError(f"{key} must differ: a repeated seed is the same run")
+        self._check_design()
         if len(self.variants) > 1 and self.baseline is None:
             raise ValueError(f"baseline must name one of the variants: {', '.join(self.variants)}")
         for name in self.paper.published if self.paper else ():
             if name not in self.variants:
                 raise ValueError(f"paper.published: {unknown('variant', name, self.variants)}")
+
+    def _check_design(self) -> None:
+        is_factorial = self.design == "factorial"
+        if self.runs is not None and not is_factorial:
+            raise ValueError("runs is for design=factorial. To limit seeds=auto, use budget=N")
+        if is_factorial and (self.adds_seeds or self.baseline_seeds):
+            raise ValueError("design=factorial chooses its own seeds, so it takes no seeds=auto or baseline_seeds")
+        if self.adds_seeds and self.baseline_seeds:
+            raise ValueError("seeds=auto chooses the baseline's seeds too, so it takes no baseline_seeds")
+
+
+def _with_first_seeds(settings: Any) -> Any:
+    """The values under the key `experiment`, with `seeds: auto` spelt out."""
+    if not isinstance(settings, Mapping) or str(settings.get("seeds")).lower() != "auto":
+        return settings
+    from fineweb_ablate.verdicts.sequential import FIRST_SEEDS
+
+    return {**settings, "seeds": list(range(1, FIRST_SEEDS + 1)), "adds_seeds": True}
 
 
 @dataclass(frozen=True)
@@ -136,7 +166,7 @@ class Config:
     # Narrows the command to one variant. The user writes variant=NAME.
     only_variant: str | None
     # The variants, and how they are judged.
-    experiment: ExperimentConfig
+    experiment: Annotated[ExperimentConfig, BeforeValidator(_with_first_seeds)]
     # Where documents come from, unless a variant says otherwise.
     source: SourceConfig
     # The model and its training, which all runs share.
@@ -173,6 +203,8 @@ class Config:
     format: Literal["parquet", "nanotron"]
     # Whether an export counts each document's tokens.
     count_tokens: bool
+    # The most runs that experiment.seeds=auto, or the select command, may train.
+    budget: Positive | None = None
 
     def __post_init__(self) -> None:
         if self.language is not None:

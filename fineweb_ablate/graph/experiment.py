@@ -88,10 +88,11 @@ class Graph:
 
     def runs(self, variants: list[str], every_seed: bool = False) -> list[Run]:
         """Their runs under the chosen seeds, and with `every_seed` under all of the experiment's as well."""
-        seeds = self.experiment.chosen_seeds
-        if every_seed:
-            seeds = tuple(dict.fromkeys([*self.config.experiment.seeds, *seeds]))
-        return [Run(variant, seed) for variant in variants for seed in seeds]
+        runs = []
+        for variant in variants:
+            seeds = [*(self.experiment.seeds_of(variant) if every_seed else ()), *self.experiment.chosen_seeds(variant)]
+            runs += [Run(variant, seed) for seed in dict.fromkeys(seeds)]
+        return runs
 
     @property
     def funnel_tasks(self) -> list[Task]:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from fineweb_ablate.experiment.definition import SweptVariant
+from fineweb_ablate.experiment.factorial import Factorial
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.store.reader import Store
 
@@ -156,6 +157,7 @@ class Catalog:
     parts: dict[str, list[tuple[str, int]]]
     mixtures: list[str] = field(default_factory=list)
     sweep: dict[str, SweptVariant] = field(default_factory=dict)
+    factorial: Factorial | None = None
 
     judging: Judging
     # For each variant but the baseline, what it is compared with, and those of them that another baseline leaves alone.

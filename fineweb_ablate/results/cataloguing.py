@@ -74,8 +74,7 @@ def catalog_of(graph: Graph, makes_runs: bool = False, tolerated: Errors = (NotF
             )
             targets += filter(None, [training_supply, contamination])
 
-    seeds = catalogued_seeds(experiment)
-    all_runs = [Run(variant, seed) for variant in experiment.variants for seed in seeds]
+    all_runs = graph.runs(experiment.variants, every_seed=not experiment.has_foreign_seed)
     runs, data_keys = {}, {}
     for run in [*graph.base_runs, *all_runs] if all_runs else []:
         runs[run] = RunEntries(variant=run.variant, seed=run.seed)
@@ -103,7 +102,7 @@ def catalog_of(graph: Graph, makes_runs: bool = False, tolerated: Errors = (NotF
         base_run=runs.get(BASE),
         tasks={name: _outline(task) for name, task in tasks.items()},
         not_fetched=list(not_fetched),
-        origins=origins_of(experiment, [*tasks.values(), *_one_runs_tasks(graph, runs)]),
+        origins=origins_of(experiment.as_defined, [*tasks.values(), *_one_runs_tasks(graph, runs)]),
     )
     return with_notes(catalog, experiment, store)
 
@@ -119,15 +118,16 @@ def definition_fields(experiment: Experiment) -> dict[str, Any]:
         "name": experiment.name,
         "sweep_id": experiment.sweep_id,
         "sweep_position": experiment.sweep_position,
-        "only_seed": None if config.seed in config.experiment.seeds else config.seed,
+        "only_seed": config.seed if experiment.has_foreign_seed else None,
         "variants": list(experiment.variants),
         "parts": {variant: experiment.parts(variant) for variant in experiment.variants},
         "mixtures": list(experiment.mixtures),
         "sweep": dict(experiment.sweep),
+        "factorial": experiment.factorial,
         "judging": judging_of(experiment),
         "references": dict(experiment.references),
         "own_references": dict(experiment.own_references),
-        "depends_on_baseline": bool(config.experiment.candidates) or config.anneal.enabled,
+        "depends_on_baseline": experiment.depends_on_baseline,
         "training": training_of(config.scale),
         "counted_tasks": list(config.eval.tasks),
         "published": published,

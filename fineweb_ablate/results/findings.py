@@ -6,6 +6,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from fineweb_ablate.experiment.definition import SweptVariant
+from fineweb_ablate.experiment.factorial import Factorial
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.catalog import Training
 from fineweb_ablate.results.funnel import Funnel
@@ -71,6 +72,7 @@ class Findings:
     removed: Sequence[Removed] = ()
     overlap: Mapping[str, Overlap] = field(default_factory=dict)
     sweep: Mapping[str, SweptVariant] = field(default_factory=dict)
+    factorial: Factorial | None = None
     notes: Sequence[str] = ()
     # For each task, the share of its items that the search for overlap could not find. None if that is not known.
     items_too_short: Mapping[str, float] | None = field(default_factory=dict)

@@ -12,6 +12,7 @@ from fineweb_ablate.results import notes
 from fineweb_ablate.results.catalog import Catalog, RunEntries, StoredExperiment
 from fineweb_ablate.results.comparable import check_comparable, conditions_of
 from fineweb_ablate.results.damage import notes_on_damage
+from fineweb_ablate.results.factorial import judge_factorial
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
 from fineweb_ablate.results.funnel import Funnel, read_funnels
 from fineweb_ablate.results.item_error import item_errors
@@ -40,7 +41,7 @@ def collect(experiment: StoredExperiment) -> Findings:
     allowed_differences = check_comparable(conditions_of(scored, store), catalog.judging.allow_differences)
 
     funnels = read_funnels(catalog.recipes, store)
-    verdicts = _judge(experiment, finished, missing)
+    verdicts, notes_on_design = _judge(experiment, finished, missing)
     findings = Findings(
         name=catalog.name,
         variants=catalog.variants,
@@ -55,6 +56,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         overlap=_overlaps(catalog, funnels, store),
         items_too_short=_items_too_short(catalog, store),
         sweep=catalog.sweep,
+        factorial=catalog.factorial,
         published=catalog.published,
         departures=catalog.departures,
         settings=catalog.settings,
@@ -63,6 +65,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         *experiment.notes,
         *notes_on_damage(catalog, store),
         *allowed_differences,
+        *notes_on_design,
         *notes.on_verdicts(findings),
         *catalog.notes,
         *notes.on_limits_of_scale(catalog, findings.verdicts),
@@ -110,7 +113,8 @@ def _check_there_is_something_to_judge(
         raise UserError(f"The runs of {catalog.name} were not scored in a way that gives {catalog.judging.metric}.")
 
 
-def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Run, str]) -> Verdicts:
+def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Run, str]) -> tuple[Verdicts, list[str]]:
+    """The verdicts, and what a reader must know of the design that gave them."""
     catalog, store = experiment.catalog, experiment.store
     references, limit = catalog.references, catalog.judging.max_tokens_removed
     # A mixture has no supply of its own to compare.
@@ -121,14 +125,36 @@ def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Ru
     }
     if limit is not None and any(tokens_removed.get(result.run.variant, 0) is None for result in runs):
         raise UserError("experiment.max_tokens_removed needs token counts that the store lacks. Run `data` first.")
+    too_costly = [variant for variant, share in tokens_removed.items() if limit is not None and (share or 0) > limit]
+    verdicts: Verdicts = {}
+    notes_on_design: list[str] = []
+    if catalog.factorial:
+        verdicts, notes_on_design = judge_factorial(experiment, runs, missing, too_costly)
+    others = {variant: reference for variant, reference in references.items() if variant not in verdicts}
+    verdicts |= _compare(experiment, others, runs, missing, too_costly)
+    for variant, verdict in verdicts.items():
+        verdict["tokens_removed"] = tokens_removed.get(variant)
+    return verdicts, notes_on_design
+
+
+def _compare(
+    experiment: StoredExperiment,
+    references: Mapping[str, str],
+    runs: list[RunResult],
+    missing: dict[Run, str],
+    too_costly: list[str],
+) -> Verdicts:
+    """Judge each of these variants by its own runs and its reference's."""
+    catalog, store = experiment.catalog, experiment.store
+    compared = {*references, *references.values()}
     verdicts = judge(
-        runs=runs,
+        runs=[result for result in runs if result.run.variant in compared],
         missing=missing,
         references=references,
         judging=catalog.judging,
         store=store.folder,
         subjects={variant: _subject(variant, reference, catalog) for variant, reference in references.items()},
-        too_costly=[variant for variant, share in tokens_removed.items() if limit is not None and (share or 0) > limit],
+        too_costly=too_costly,
         unchanged=[
             variant
             for variant, reference in references.items()
@@ -138,7 +164,7 @@ def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Ru
     pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
     errors = item_errors(pairs, catalog, store)
     for variant, verdict in verdicts.items():
-        verdict |= {"tokens_removed": tokens_removed.get(variant), "item_error": errors[variant]}
+        verdict["item_error"] = errors[variant]
         verdict |= _as_given(verdict, catalog.given_verdicts.get(variant))
     return verdicts
 
