@@ -73,7 +73,7 @@ def read_score_frame(frame: pd.DataFrame) -> pd.DataFrame:
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [column_name(title) for title in frame.columns]
-    metric = _score_column(columns)
+    metric = score_column(columns)
     missing = {"variant", "seed", metric or "score"} - set(columns)
     if metric is None or missing:
         raise ScoresError(f"scores lacks the columns {sorted(missing)}. It has {columns}.")
@@ -81,7 +81,7 @@ def read_score_frame(frame: pd.DataFrame) -> pd.DataFrame:
     rows = {f"row {position}": [str(cell).strip() for cell in row] for position, row in enumerate(given)}
     header = Header(place="the frame", separator=",", columns=columns, metric=metric)
     try:
-        scores = _table(header, rows.items())
+        scores = table_of(header, rows.items())
     except ScoresError as error:
         raise ScoresError(f"scores: {error}") from error
 
@@ -93,7 +93,7 @@ def read_score_frame(frame: pd.DataFrame) -> pd.DataFrame:
     return scores
 
 
-def _score_column(columns: list[str]) -> str | None:
+def score_column(columns: list[str]) -> str | None:
     return next((name for name, metric in METRICS.items() if metric.is_score_column and name in columns), None)
 
 
@@ -103,10 +103,10 @@ def _read(path: Path) -> pd.DataFrame:
         raise ScoresError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
     text = path.read_text("utf-8-sig")
     header_line, header = _find_header(text)
-    return _table(header, _rows(text, header.separator, after_line=header_line))
+    return table_of(header, rows_of(text, header.separator, after_line=header_line))
 
 
-def _table(header: Header, rows: Iterable[tuple[str, list[str]]]) -> pd.DataFrame:
+def table_of(header: Header, rows: Iterable[tuple[str, list[str]]]) -> pd.DataFrame:
     """The runs in rows of text. Each row comes with its place, for messages."""
     metric = header.metric
     used = [name for name in ("variant", "seed", metric, *PROGRESS_COLUMNS, *SETTING_COLUMNS) if name in header.columns]
@@ -146,7 +146,7 @@ def _find_header(text: str) -> tuple[int, Header]:
         for separator in SEPARATORS:
             titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             columns = [column_name(title) for title in titles]
-            metric = _score_column(columns)
+            metric = score_column(columns)
             if metric and "variant" in columns and "seed" in columns:
                 return number, Header(place=f"line {number}", separator=separator, columns=columns, metric=metric)
     first_line = text.strip().partition("\n")[0]
@@ -179,7 +179,7 @@ def _cells_by_column(header: Header, rows: Iterable[tuple[str, list[str]]], used
     return cells
 
 
-def _rows(text: str, separator: str, after_line: int) -> Iterator[tuple[str, list[str]]]:
+def rows_of(text: str, separator: str, after_line: int) -> Iterator[tuple[str, list[str]]]:
     """Each row's last line, and its cells."""
     lines = io.StringIO(text).readlines()[after_line:]
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
