@@ -17,7 +17,7 @@ from fineweb_ablate.results.judge import judge
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.metrics import METRICS
-from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED, PROGRESS_COLUMNS, read_runs
+from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED, PROGRESS_COLUMNS, likely_gaps, read_runs
 from fineweb_ablate.verdicts.score_file import name_key, read_score_file
 
 # With no `baseline=`, the first of these that the file has.
@@ -85,7 +85,7 @@ def import_findings(file: Path, experiment: Experiment) -> Findings:
 def _runs_and_gaps(
     frame: pd.DataFrame, axis: str, allow_differences: Sequence[str]
 ) -> tuple[list[RunResult], dict[Run, str]]:
-    """The runs that have a score, and why each other pair of a variant and a seed has none."""
+    """The runs that have a score, and why each other run that was planned has none."""
     in_order = frame.sort_values(axis) if axis else frame
     averaged = in_order.groupby(["variant", "seed"], sort=False).tail(CHECKPOINTS_AVERAGED)
     failed = {Run(row.variant, row.seed) for row in averaged[averaged["score"].isna()].itertuples()}
@@ -98,9 +98,8 @@ def _runs_and_gaps(
         # The frame's scores are turned so that higher is better. The report shows them as the file has them.
         checkpoints = {place: {metric: METRICS[metric].sign * score} for place, score in scores.items()}
         runs.append(RunResult(Run(*run), key_of([run, scores]), checkpoints))
-    expected = [
-        Run(variant, seed) for variant in dict.fromkeys(frame["variant"]) for seed in dict.fromkeys(frame["seed"])
-    ]
+    listed = list(dict.fromkeys(zip(frame["variant"], frame["seed"], strict=True)))
+    expected = [Run(*run) for run in [*listed, *likely_gaps(listed)]]
     reasons = dict.fromkeys(failed, "failed: the file lacks a score for it") | {
         Run(*run): why for run, why in copies.items()
     }

@@ -1,6 +1,7 @@
 """Verdicts on runs, allowing for the looks that the store remembers."""
 
 from collections.abc import Collection, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -8,24 +9,27 @@ from typing import Any
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.catalog import Judging
 from fineweb_ablate.results.findings import RunResult
-from fineweb_ablate.results.looks import Look, record_looks
+from fineweb_ablate.results.looks import Look, number_looks, record_looks
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.verdicts.decide import judge_runs, paper_rule
 from fineweb_ablate.verdicts.metrics import METRICS
 
-# A variant's run, and its reference's under the same seed.
+# A look at unpaired runs remembers the pairs among this many runs a side: enough to know the comparison again.
+MOST_CROSSED = 20
+
+# A variant's run, and one of its reference's.
 Pair = tuple[RunResult, RunResult]
 # For each variant, its row as the JSON output has it.
 Verdicts = dict[str, dict[str, Any]]
 
 
 def pairs_of(runs: Sequence[RunResult], variant: str, reference: str) -> list[Pair]:
-    references = {result.run.seed: result for result in runs if result.run.variant == reference}
-    return [
-        (result, references[result.run.seed])
-        for result in runs
-        if result.run.variant == variant and result.run.seed in references
-    ]
+    """Pairs whose mean gain is the difference of the two means: seed by seed, or else each run with each."""
+    variant_runs = {result.run.seed: result for result in runs if result.run.variant == variant}
+    reference_runs = {result.run.seed: result for result in runs if result.run.variant == reference}
+    if variant_runs.keys() == reference_runs.keys():
+        return [(result, reference_runs[seed]) for seed, result in variant_runs.items()]
+    return list(product(variant_runs.values(), reference_runs.values()))
 
 
 def judge(
@@ -47,7 +51,8 @@ def judge(
         return {}
     metric = judging.metric
     pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
-    looks = record_looks(store, {variant: _look(pairs[variant], metric, subjects.get(variant)) for variant in pairs})
+    has_repeats = len({result.run.variant for result in runs}) < len(runs)
+    looks = {variant: _look(pairs[variant], metric, subjects.get(variant), has_repeats) for variant in pairs}
     frame = judge_runs(
         {result.run: METRICS[metric].sign * result.score(metric) for result in runs},
         str(judging.baseline),
@@ -55,9 +60,12 @@ def judge(
         min_gain=judging.min_gain,
         too_costly=too_costly,
         unchanged=unchanged,
-        look={variant: look + judging.earlier_looks for variant, look in looks.items()},
+        look={variant: number + judging.earlier_looks for variant, number in number_looks(store, looks).items()},
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
+    for variant, look in looks.items():
+        look["decided"] = rows[variant]["verdict"] != "inconclusive"
+    record_looks(store, looks)
 
     verdicts: Verdicts = {}
     for variant, reference in references.items():
@@ -79,9 +87,23 @@ def _by_the_papers_rule(pairs: Sequence[Pair], deciding_metric: str) -> str | No
     return paper_rule(METRICS[metric].sign * gain)
 
 
-def _look(pairs: Sequence[Pair], metric: str, subject: str | None) -> Look:
+def _look(pairs: Sequence[Pair], metric: str, subject: str | None, can_borrow_noise: bool) -> Look:
+    """`can_borrow_noise` says whether some variant has several runs, which gives even one pair an interval."""
+    variant_runs = {run.run: run for run, _ in pairs}.values()
+    reference_runs = {run.run: run for _, run in pairs}.values()
+    first_keys = {
+        key for side in (variant_runs, reference_runs) for key in sorted(run.key for run in side)[:MOST_CROSSED]
+    }
+    keys = [
+        key_of(sorted([run.key, reference.key]))
+        for run, reference in pairs
+        if run.run.seed == reference.run.seed or {run.key, reference.key} <= first_keys
+    ]
+    if len(keys) == 1 and can_borrow_noise:
+        keys.append(key_of([keys[0], "borrowed noise"]))
     return Look(
         subject=subject,
-        pairs=sorted(key_of(sorted(run.key for run in pair)) for pair in pairs),
-        scores=key_of(sorted(run.score(metric) for pair in pairs for run in pair)),
+        pairs=sorted(keys),
+        scores=key_of(sorted(run.score(metric) for run in [*variant_runs, *reference_runs])),
+        variant_scores=key_of(sorted(run.score(metric) for run in variant_runs)),
     )

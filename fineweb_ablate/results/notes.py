@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 from eval.benchmarks import TASKS
 from fineweb_ablate.experiment.definition import Experiment
@@ -148,6 +149,7 @@ def on_verdicts(findings: Findings) -> list[str]:
         notes.append(f"The search for overlap with the benchmarks cannot find items that are too short: {shares}.")
     if findings.missing:
         notes.append(f"Runs that failed or are missing, and are left out: {', '.join(map(str, findings.missing))}.")
+    notes += _on_unpaired(findings.verdicts)
     later_looks = [f"{name} (look {row['look']})" for name, row in findings.verdicts.items() if row["look"] > 1]
     if later_looks:
         notes.append(
@@ -180,6 +182,24 @@ def on_limits_of_scale(catalog: Catalog, judged_variants: Iterable[str]) -> list
                 "A sample of a crawl hides most duplicates, and so their effect."
             )
     return notes
+
+
+def _on_unpaired(verdicts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    unpaired = {
+        name: row
+        for name, row in verdicts.items()
+        if not row["paired"] and row["low"] is not None and row["verdict"] != "no_change"
+    }
+    if not unpaired:
+        return []
+    designs = [f"{name} ({row['seeds']} against {row['reference_seeds']})" for name, row in unpaired.items()]
+    note = (
+        "These runs are not paired seed by seed, so their intervals assume equal noise in all variants: "
+        f"{', '.join(designs)}."
+    )
+    if any(1 in (row["seeds"], row["reference_seeds"]) for row in unpaired.values()):
+        note += " A single run borrows its noise from the other variants. If it is noisier, its interval is too narrow."
+    return [note]
 
 
 def _on_annealing(experiment: Experiment, supplies: Mapping[str, Supply]) -> list[str]:

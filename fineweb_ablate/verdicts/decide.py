@@ -3,6 +3,7 @@
 numpy, pandas and scipy are imported where they are used, since every command and worker imports this module.
 """
 
+import math
 import os
 import warnings
 from collections.abc import Collection, Mapping
@@ -31,6 +32,8 @@ COLUMNS = [
     "paper_rule",
     "missing_seeds",
     "look",
+    "paired",
+    "reference_seeds",
 ]
 # Scores that are rounded to a smaller step than this do not tie by chance.
 FINE_RESOLUTION = 1e-3
@@ -47,12 +50,15 @@ def decide(
     look: int | Mapping[str, int] = 1,
     allow_differences: Collection[str] = (),
 ) -> "pd.DataFrame":
-    """Judge each variant, seed by seed, against the baseline or the variant that `against` names for it.
+    """Judge each variant against the baseline or the variant that `against` names for it.
 
     `scores` is a frame, or a CSV file's path, with a row for each run: `variant`, `seed` and `score`, where higher
     is better, or else `bits_per_byte` or `val_loss`, where lower is. With a `step` or `tokens` column it may have a
     row for each checkpoint. Runs that differ in a column such as `learning_rate` are refused, unless
     `allow_differences` names it. A run that was pasted under several seeds counts once, with a warning.
+
+    Two variants with the same seeds are compared seed by seed. Otherwise all their runs count, `paired` is False, and
+    all variants are assumed to be equally noisy: a single run can then be judged against a baseline with several.
 
     `min_gain` is the smallest worthwhile gain. `too_costly` lists the variants that remove too much data.
     `unchanged` lists those whose data equals their reference's; by default, those whose scores do on two or more
@@ -62,7 +68,7 @@ def decide(
     """
     import pandas as pd
 
-    from fineweb_ablate.verdicts.runs import read_runs, run_score
+    from fineweb_ablate.verdicts.runs import likely_gaps, read_runs, run_score
     from fineweb_ablate.verdicts.score_file import read_score_file, read_score_frame
 
     rows = read_score_frame(scores) if isinstance(scores, pd.DataFrame) else read_score_file(Path(scores))
@@ -97,8 +103,9 @@ def decide(
     run_scores: dict[tuple[Any, Any], float] = {
         run: run_score(checkpoints.values()) for run, checkpoints in runs.checkpoints.items()
     }
+    missing = [*runs.copies, *likely_gaps([*runs.checkpoints, *runs.copies])]
     return judge_runs(
-        run_scores | dict.fromkeys(runs.copies, float("nan")),
+        run_scores | dict.fromkeys(missing, math.nan),
         baseline_variant,
         against=references,
         min_gain=min_gain,
@@ -134,8 +141,8 @@ def judge_runs(
 ) -> "pd.DataFrame":
     """What `decide` does once it has checked its input, for runs that are known to be real.
 
-    `scores` has a score, in which higher is better, for each pair of a variant and a seed. Names are taken as they
-    are: a variant with no run yet is inconclusive.
+    `scores` has a score, in which higher is better, for each pair of a variant and a seed, or NaN for a run that
+    was planned and is missing. Names are taken as they are: a variant with no run yet is inconclusive.
     """
     import pandas as pd
 
@@ -153,30 +160,41 @@ def judge_runs(
     if min(looks.values(), default=1) < 1:
         raise ScoresError("look counts from 1.")
 
+    failed = {run for run, score in scores.items() if math.isnan(score)}
     measured = _intervals_by_variant(table, references, unchanged, looks)
     rows = []
     for name, reference in references.items():
-        pair = table[[name, reference]]
-        gains = (table[name] - table[reference]).dropna()
+        pair = table[[name, reference]].dropna(how="all")
+        has_same_seeds = bool(len(pair) and pair.notna().all(axis=None))
+        delta = (
+            (table[name] - table[reference]).mean() if has_same_seeds else table[name].mean() - table[reference].mean()
+        )
         row: dict[str, Any] = {
             "variant": name,
             "verdict": "inconclusive",
-            "delta": gains.mean(),
+            "delta": delta,
             "against": reference,
-            "seeds": len(gains),
-            "paper_rule": paper_rule(gains.mean()),
-            "missing_seeds": [seed for seed in table.index.tolist() if seed not in gains.index],
+            "seeds": int(table[name].count()),
+            "paper_rule": paper_rule(delta),
+            "missing_seeds": [seed for seed in table.index.tolist() if {(name, seed), (reference, seed)} & failed],
             "look": looks[name],
+            "paired": has_same_seeds,
+            "reference_seeds": int(table[reference].count()),
         }
         if name in unchanged:
             row |= {"verdict": "no_change", "delta": 0.0, "low": 0.0, "high": 0.0, "paper_rule": None}
         else:
             comparison, interval = measured[name]
-            if interval and not _ignores_seeds(pair.dropna()):
-                # Two points always lie on a line, so it takes three seeds to say anything.
-                row["correlation"] = pair.corr(min_periods=3).iloc[0, 1]
+            # Two single runs take their noise from the other variants.
+            if interval and not _ignores_seeds(pair if pair.count().max() > 1 else table):
+                row |= {
+                    "delta": float(interval.delta),
+                    "paired": has_same_seeds and len(pair) > 1,
+                    # Two points always lie on a line, so it takes three seeds to say anything.
+                    "correlation": pair.corr(min_periods=3).iloc[0, 1],
+                }
                 row |= _verdict(
-                    gains,
+                    row,
                     interval,
                     comparison,
                     comparisons=len(measured),
@@ -195,7 +213,7 @@ def paper_rule(gain: float) -> str | None:
 
 
 def _verdict(
-    gains: "pd.Series",
+    row: Mapping[str, Any],
     interval: "Interval",
     comparison: "Comparison",
     *,
@@ -206,7 +224,7 @@ def _verdict(
     """The columns that follow from an interval: its ends, and a verdict or the seeds that one would take."""
     from fineweb_ablate.verdicts.interval import seeds_needed
 
-    delta = gains.mean()
+    delta = row["delta"]
     ends = {"low": delta - float(interval.margin), "high": delta + float(interval.margin)}
     if ends["high"] < min_gain:
         return ends | {"verdict": "drop"}
@@ -215,7 +233,8 @@ def _verdict(
     needed = seeds_needed(
         distance=max(delta, min_gain - delta),
         variance=float(interval.variance),
-        seeds=len(gains),
+        seeds=row["seeds"],
+        reference_seeds=row["reference_seeds"],
         comparisons=comparisons,
         rate=comparison.error_rate,
     )
@@ -242,8 +261,11 @@ def _intervals_by_variant(
 
 
 def _are_identical(scores: "pd.Series", reference_scores: "pd.Series") -> bool:
+    """Whether two or more runs are the reference's: under the same seeds, or all of them under other numbers."""
     gains = (scores - reference_scores).dropna()
-    return len(gains) > 1 and not gains.any()
+    if len(gains):
+        return len(gains) > 1 and not gains.any()
+    return scores.count() > 1 and sorted(scores.dropna()) == sorted(reference_scores.dropna())
 
 
 def _distinct_runs(table: "pd.DataFrame", same_as: Mapping[str, str]) -> tuple["np.ndarray", dict[str, int]]:
@@ -256,15 +278,15 @@ def _distinct_runs(table: "pd.DataFrame", same_as: Mapping[str, str]) -> tuple["
     columns = {name: table[name].to_numpy() for name in table}
     for name, reference in same_as.items():
         has_no_other_seed = table[name].dropna().index.isin(table[reference].dropna().index).all()
-        if has_no_other_seed:
+        if has_no_other_seed or sorted(table[name].dropna()) == sorted(table[reference].dropna()):
             columns[name] = columns[reference]
     distinct = {column.tobytes(): column for column in columns.values()}
     rows = {content: row for row, content in enumerate(distinct)}
     return np.array(list(distinct.values())), {name: rows[column.tobytes()] for name, column in columns.items()}
 
 
-def _ignores_seeds(pair: "pd.DataFrame") -> bool:
-    """Whether both variants are one run repeated: their scores are finely measured, and no seed moves them."""
+def _ignores_seeds(table: "pd.DataFrame") -> bool:
+    """Whether each variant is one run repeated: their scores are finely measured, and no seed moves them."""
     from fineweb_ablate.verdicts.interval import resolution_of
 
-    return bool((pair.nunique() == 1).all()) and resolution_of(pair.to_numpy()) < FINE_RESOLUTION
+    return bool((table.nunique() <= 1).all()) and resolution_of(table.to_numpy()) < FINE_RESOLUTION

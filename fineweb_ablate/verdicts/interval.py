@@ -6,6 +6,11 @@ With n paired seeds whose gains have the standard deviation s, the margin is the
     a noisy variant    t * s                        t is one-sided, on n - 1 degrees of freedom
     a noisy reference  t * s_shared + z * s_apart   see `_noisy_reference`
 
+Where the two sides' seeds differ, unpaired.py gives the gain and two standard errors, and the margin is the larger of:
+
+    equal noise        d * max(e_separate, e_pooled)
+    unequal noise      t * e_separate               t is one-sided, on Welch's degrees of freedom
+
 Scores have a row for each variant and a column for each seed, with NaN for a missing run. Any axes before those
 hold further experiments of the same shape, as in a simulation.
 """
@@ -21,6 +26,8 @@ from scipy.optimize import brentq
 # The inverse distribution functions of chi-squared (from the upper tail), the normal and Student's t are chdtri,
 # ndtri and stdtrit.
 from scipy.special import chdtri, gammaln, ndtr, ndtri, stdtrit
+
+from fineweb_ablate.verdicts.unpaired import Gain, Variance, pooled_noise, unpaired_gain
 
 ERROR_RATE = 0.05
 MOST_SEEDS_ADVISED = 100
@@ -44,21 +51,22 @@ class Comparison(NamedTuple):
 
 
 class Interval(NamedTuple):
-    # The mean gain over the paired seeds.
+    # The estimated gain: with paired seeds, their mean.
     delta: np.ndarray
     margin: np.ndarray
-    # Of one seed's gain.
+    # Of the gain of one run over one of the reference's.
     variance: np.ndarray
 
 
 def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution: float = 0) -> list[Interval | None]:
-    """Intervals that hold together. A comparison with under two paired seeds gets None.
+    """Intervals that hold together. A comparison gets None if a side has no run, or if no variant has two.
 
     `resolution` is the step that the scores were rounded to.
     """
     run_variance, degrees_of_freedom = residual_variance(scores)
     # A difference of two runs has twice the variance of one, and rounding hides any noise below its own.
-    pooled_variance = 2 * np.maximum(run_variance, resolution**2 / 12)
+    rounding_variance = resolution**2 / 12
+    pooled_variance = 2 * np.maximum(run_variance, rounding_variance)
     all_gains = np.stack(
         [scores[..., variant, :] - scores[..., reference, :] for variant, reference, _ in comparisons], axis=-2
     )
@@ -67,7 +75,7 @@ def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution:
     # Gains over the same runs of one reference have half their noise in common.
     correlation = 0.5 if has_one_reference and (is_paired == is_paired[0]).all() else 0.0
 
-    def interval(index: int, comparison: Comparison) -> Interval:
+    def paired_interval(index: int, comparison: Comparison) -> Interval:
         paired_seeds = is_paired[index]
         seeds = int(paired_seeds.sum())
         rate = comparison.error_rate
@@ -91,10 +99,35 @@ def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution:
             spread = np.maximum(spread, _noisy_reference(sibling_gains, one_sided_t))
         return Interval(delta=gains.mean(axis=-1), margin=spread / math.sqrt(seeds), variance=variance)
 
-    return [
-        interval(index, comparison) if is_paired[index].sum() > 1 else None
-        for index, comparison in enumerate(comparisons)
-    ]
+    is_present = _is_present(scores)
+    noise = pooled_noise(scores, is_present, Variance(run_variance, degrees_of_freedom), rounding_variance)
+
+    def interval(index: int, comparison: Comparison) -> Interval | None:
+        sides = is_present[[comparison.variant, comparison.reference]]
+        if noise is None or not sides.any(axis=1).all():
+            return None
+        if (sides[0] == sides[1]).all() and sides[0].sum() > 1:
+            return paired_interval(index, comparison)
+        gain = unpaired_gain(scores[..., comparison.variant, :], scores[..., comparison.reference, :], sides, noise)
+        variance = np.maximum(gain.pooled.value, gain.separate.value)
+        return Interval(
+            delta=gain.delta,
+            margin=_unpaired_margin(gain, comparison.error_rate, len(comparisons), has_one_reference),
+            variance=2 * variance / (1 / sides.sum(axis=1)).sum(),
+        )
+
+    return [interval(index, comparison) for index, comparison in enumerate(comparisons)]
+
+
+def _unpaired_margin(gain: Gain, rate: float, comparisons: int, has_one_reference: bool) -> np.ndarray:
+    # Rounded down, since each critical value takes a search. The allowance keeps 3.9999999 from becoming 3.
+    degrees, positions = np.unique(np.floor(gain.pooled.degrees_of_freedom + 1e-6), return_inverse=True)
+    critical = np.array([critical_value(rate, comparisons, int(count), 0.0) for count in degrees])[positions]
+    one_sided_t = stdtrit(gain.separate.degrees_of_freedom, 1 - (rate if has_one_reference else rate / 2))
+    return np.maximum(
+        critical * np.sqrt(np.maximum(gain.pooled.value, gain.separate.value)),
+        one_sided_t * np.sqrt(gain.separate.value),
+    )
 
 
 def _noisy_reference(gains: np.ndarray, one_sided_t: float) -> np.ndarray:
@@ -168,11 +201,18 @@ def critical_value(rate: float, comparisons: int, degrees_of_freedom: int, corre
     return brentq(excess_rate, students_t, 2 * bonferroni)
 
 
-def seeds_needed(distance: float, variance: float, seeds: int, comparisons: int, rate: float) -> int | None:
+def seeds_needed(
+    distance: float, variance: float, seeds: int, comparisons: int, rate: float, reference_seeds: int | None = None
+) -> int | None:
     """About the fewest seeds at which the same gain and noise would give a verdict, or None if that is too many.
 
-    `distance` is the margin that would give one. Adding seeds is one more look, which halves `rate`.
+    `distance` is the margin that would give one. Adding seeds is one more look, which halves `rate`. Where one side has
+    more seeds than the other, it keeps them, and the count is the least that each side needs.
     """
-    counts = np.arange(seeds + 1, MOST_SEEDS_ADVISED + 1)
-    margins = -stdtrit(comparisons * (counts - 1), rate / 4 / comparisons) * np.sqrt(variance / counts)
+    fewer, more = sorted([seeds, reference_seeds or seeds])
+    counts = np.arange(fewer + 1, MOST_SEEDS_ADVISED + 1)
+    larger_side = np.maximum(counts, more)
+    degrees_of_freedom = comparisons * (counts - 1) + larger_side - counts
+    standard_errors = np.sqrt(variance * (1 / counts + 1 / larger_side) / 2)
+    margins = -stdtrit(degrees_of_freedom, rate / 4 / comparisons) * standard_errors
     return next((int(count) for count in counts[margins < distance]), None)

@@ -1,6 +1,7 @@
 """From rows of scores to one score for each run, refusing runs that differ in more than their data."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Hashable, Mapping
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -40,9 +41,27 @@ def column_name(title: Any) -> str:
     return re.sub(r"[\s-]+", "_", str(title).strip().lower())
 
 
-def run_score(checkpoints: Collection[float]) -> float:
-    """A run's score: the mean of its last checkpoints, which is less noisy than the last alone."""
-    return fmean(list(checkpoints)[-CHECKPOINTS_AVERAGED:])
+def run_score(checkpoints: Collection[float], count: int = CHECKPOINTS_AVERAGED) -> float:
+    """A run's score: the mean of its last `count` checkpoints."""
+    return fmean(list(checkpoints)[-count:])
+
+
+def likely_gaps(runs: Collection[tuple[Any, Any]]) -> list[tuple[Any, Any]]:
+    """The runs that a table seems to have lost, as opposed to those that were never meant to exist.
+
+    A table does not say which runs were planned. The usual seeds are those that most variants have, and a variant that
+    has most of the usual seeds is taken to have been given them all.
+    """
+    present = set(runs)
+    variants = dict.fromkeys(variant for variant, _ in runs)
+    variants_by_seed = Counter(seed for _, seed in dict.fromkeys(runs))
+    usual_seeds = [seed for seed, count in variants_by_seed.items() if count > len(variants) / 2]
+    gaps = []
+    for variant in variants:
+        lacking = [(variant, seed) for seed in usual_seeds if (variant, seed) not in present]
+        if len(lacking) < len(usual_seeds) / 2:
+            gaps += lacking
+    return gaps
 
 
 def read_runs(scores: pd.DataFrame, allow_differences: Collection[str]) -> Runs:

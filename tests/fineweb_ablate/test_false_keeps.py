@@ -65,7 +65,14 @@ def test_one_run_pasted_under_three_seeds_counts_once(sheet, base, new):
 def test_a_pasted_baseline_counts_once_beside_real_runs():
     with pytest.warns(UserWarning, match="base seed 3"):
         row = judge(frame(base=[42.21] * 3, new=NEW)).loc["new"]
-    assert (row.verdict, row.seeds) == ("inconclusive", 1)
+    assert (row.paired, row.seeds, row.reference_seeds, row.missing_seeds) == (False, 3, 1, [2, 3])
+    assert (row.low, row.high) == pytest.approx(stats.ttest_ind(NEW, [42.21]).confidence_interval())
+
+
+def test_a_pasted_baseline_lends_no_noise_to_a_single_run():
+    with pytest.warns(UserWarning, match="base seed 5"):
+        row = judge(frame(base=[42.4] * 5, new=[42.9])).loc["new"]
+    assert (row.verdict, row.reference_seeds) == ("inconclusive", 1)
 
 
 def test_a_pasted_seed_leaves_the_interval_of_the_real_ones():
@@ -78,7 +85,7 @@ def test_pasted_checkpoints_count_once():
     runs = frame(base=[42.2] * 3, new=NEW).round(1)
     with pytest.warns(UserWarning, match="base seed 2"):
         verdicts = judge(pd.concat(runs.assign(step=step, score=runs.score + step) for step in (1, 2, 3)))
-    assert verdicts.seeds["new"] == 1
+    assert verdicts.reference_seeds["new"] == 1
 
 
 @pytest.mark.parametrize(

@@ -157,3 +157,27 @@ def test_looks_from_a_newer_release_are_left_alone(report):
     file.write_text('{"format": 2}')
     assert "Upgrade" in report(CLEAN, status=2)
     assert file.read_text() == '{"format": 2}'
+
+
+def sheet(**runs):
+    rows = [f"{name},{seed},{score}\n" for name, scores in runs.items() for seed, score in scores.items()]
+    return "variant,seed,score\n" + "".join(rows)
+
+
+def test_one_run_is_judged_against_five_with_a_note_and_nothing_missing(report):
+    output = report(sheet(base={1: 42.2, 2: 42.5, 3: 42.7, 4: 42.3, 5: 42.35}, new={9: 48.0}))
+    row = output["verdicts"]["new"]
+    assert (row["verdict"], row["paper_rule"], row["paired"], row["reference_seeds"]) == ("keep", "keep", False, 5)
+    assert output["missing"] == row["missing_seeds"] == []
+    assert any("assume equal noise in all variants: new (1 against 5)" in note for note in output["notes"])
+    assert not any("equal noise" in note for note in report(CLEAN)["notes"])
+
+
+def test_more_baseline_seeds_are_a_look_only_at_the_verdicts_that_were_open(report):
+    def looks(baseline_seeds, **others):
+        base = dict(enumerate([42.2, 42.5, 42.7, 42.3, 42.35, 42.45][:baseline_seeds], 1))
+        verdicts = report(sheet(base=base, **{"clear": {11: 48.0}, "open": {12: 42.6}} | others))["verdicts"]
+        return [row["look"] for row in verdicts.values()]
+
+    assert [looks(4), looks(5), looks(6), looks(4), looks(5)] == [[1, 1], [1, 2], [1, 3], [1, 1], [1, 2]]
+    assert looks(6, clear={11: 48.0, 13: 48.2}) == [2, 3]

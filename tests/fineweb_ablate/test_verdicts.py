@@ -17,11 +17,14 @@ from fineweb_ablate.verdicts.decide import judge_runs
 
 BASE = [40.0, 41.0, 42.5]
 BETTER = [41.0, 42.1, 43.4]
+FIVE = [42.2, 42.5, 42.7, 42.3, 42.3]
 GAINS = {900: 1, 1000: 3, 10: 50, 800: 2}
 
 
 def frame(**scores):
-    rows = [(variant, seed, score) for variant, values in scores.items() for seed, score in enumerate(values)]
+    """Each variant has a list of scores, with seeds from 0, or a score for each seed."""
+    by_seed = {name: values if isinstance(values, dict) else dict(enumerate(values)) for name, values in scores.items()}
+    rows = [(variant, seed, score) for variant, values in by_seed.items() for seed, score in values.items()]
     return pd.DataFrame(rows, columns=["variant", "seed", "score"])
 
 
@@ -58,7 +61,8 @@ def test_several_variants_share_the_error_rate_and_each_takes_the_larger_varianc
         (BETTER, {"min_gain": 2, "too_costly": ["new"]}, "drop"),
         ([39.0, 40.1, 41.4], {}, "drop"),
         ([40.5, 40.8, 42.9], {}, "inconclusive"),
-        ([99.0], {}, "inconclusive"),
+        ([99.0], {}, "keep"),
+        ([43.0], {}, "inconclusive"),
         (BASE, {}, "no_change"),
         (BETTER, {"look": 1000}, "inconclusive"),
     ],
@@ -122,8 +126,83 @@ def test_a_stored_variant_with_no_run_yet_is_inconclusive():
     ]
 
 
-def test_a_seed_that_one_side_lacks_is_listed():
-    assert judge(frame(base=BASE, new=BETTER[:2])).missing_seeds["new"] == [2]
+def test_a_seed_is_missing_only_if_the_other_variants_suggest_that_it_was_planned():
+    assert judge(frame(base=BASE, new=BETTER[:2], other=BETTER)).missing_seeds.to_dict() == {"new": [2], "other": []}
+    assert judge(frame(base=FIVE, new=BETTER, other=[41.0, 42.0, 44.0])).missing_seeds.tolist() == [[], []]
+    assert judge(frame(base=FIVE, new=[48.0], other=FIVE[::-1])).missing_seeds.tolist() == [[], []]
+
+
+@pytest.mark.parametrize("seed", [0, 77])
+def test_one_run_borrows_the_noise_of_the_baseline(seed):
+    row = judge(frame(base=FIVE, new={seed: 48.0})).loc["new"]
+    assert (row.verdict, row.paired, row.seeds, row.reference_seeds, row.missing_seeds) == ("keep", False, 1, 5, [])
+    assert (row.low, row.high) == pytest.approx(stats.ttest_ind([48.0], FIVE).confidence_interval())
+
+
+def test_other_seed_numbers_get_the_two_sample_t_interval():
+    new = [45.0, 46.1, 47.4]
+    row = judge(frame(base=BASE, new=dict(enumerate(new, 10)))).loc["new"]
+    assert (row.verdict, row.paired, row.paper_rule, row.missing_seeds) == ("keep", False, "keep", [])
+    assert (row.low, row.high) == pytest.approx(stats.ttest_ind(new, BASE).confidence_interval())
+
+
+def test_a_noisy_variant_with_other_seeds_gets_at_least_welchs_one_sided_margin():
+    base, new = [*FIVE[:4], 42.41, 42.62, 42.33], [41.0, 44.1, 47.4]
+    row = judge(frame(base=base, new=dict(enumerate(new, 10)))).loc["new"]
+    welch = stats.ttest_ind(new, base, equal_var=False).confidence_interval(0.9)
+    assert (row.low, row.high) == pytest.approx(welch)
+
+
+def test_seeds_that_do_not_correlate_give_the_difference_of_all_runs_means():
+    new = [43.6, 43.3, 43.1]
+    assert judge(frame(base=FIVE, new=new)).delta["new"] == pytest.approx(np.mean(new) - np.mean(FIVE))
+
+
+def test_seeds_that_correlate_keep_the_benefit_of_pairing_beside_a_longer_baseline():
+    row = judge(frame(base=[40.0, 41.0, 42.5, 47.0, 45.0], new=[40.31, 41.29, 42.8])).loc["new"]
+    assert (row.verdict, row.paired, row.reference_seeds) == ("keep", False, 5)
+    assert row.delta == pytest.approx(0.3, abs=0.01)
+
+
+def test_two_single_runs_borrow_noise_only_if_some_variant_has_several():
+    assert np.isnan(judge(frame(base=[42.0], new=[48.0])).low["new"])
+    row = judge(frame(base=FIVE, a=[42.3], b=[48.0]), against={"b": "a"}).loc["b"]
+    assert (row.verdict, row.paired) == ("keep", False)
+
+
+def test_the_baselines_runs_under_other_seed_numbers_are_no_change_and_no_evidence():
+    with_copy = judge(frame(base=BASE, new=BETTER, copy=dict(enumerate(BASE, 10))))
+    assert with_copy.verdict["copy"] == "no_change"
+    assert with_copy.low["new"] == pytest.approx(judge(frame(base=BASE, new=BETTER)).low["new"])
+
+
+def test_a_stored_baseline_that_no_seed_moves_lends_no_noise():
+    row = judge_runs(by_run(frame(base=[0.4213377] * 5, new=[0.43])), "base", against={}).iloc[0]
+    assert row.verdict == "inconclusive" and np.isnan(row.low)
+
+
+def test_the_seeds_that_are_advised_for_one_run_would_settle_it():
+    needed = judge(frame(base=FIVE, new={9: 42.85})).seeds_needed["new"]
+    assert 1 < needed <= len(FIVE)
+    added = {seed: 42.85 + 0.1 * (seed - 9 - (needed - 1) / 2) for seed in range(9, 9 + needed)}
+    assert judge(frame(base=FIVE, new=added), look=2).verdict["new"] == "keep"
+
+
+@given(st.integers(0, 10**6))
+def test_with_any_seeds_a_true_gain_moves_the_interval_and_swapping_the_sides_mirrors_it(seed):
+    random = np.random.default_rng(seed)
+    levels = random.normal(size=6) * random.choice([0, 5])
+    base, new = (
+        {int(seed): levels[seed] + random.normal() for seed in random.choice(6, random.integers(least, 6), False)}
+        for least in (2, 1)
+    )
+
+    def ends(**scores):
+        return judge_runs(by_run(frame(**scores)), "base", against={})[["low", "high"]].to_numpy()[0]
+
+    shifted = {seed: score + 3 for seed, score in new.items()}
+    assert ends(base=base, new=shifted) == pytest.approx(ends(base=base, new=new) + 3)
+    assert ends(base=new, new=base) == pytest.approx(-ends(base=base, new=new)[::-1])
 
 
 def test_checkpoints_give_the_mean_of_the_last_three():
