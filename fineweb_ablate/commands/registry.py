@@ -89,6 +89,7 @@ COMMANDS = {
                 Key("plan.mfu", "the share of a GPU's peak that training is assumed to reach"),
                 Key("plan.peak_tflops", "that peak; the default is an H100's"),
                 Key("plan.noise", "a run's standard deviation, if stored runs do not show it"),
+                BUDGET,
                 RETRAIN,
             ),
             answer="plan.command:plan",

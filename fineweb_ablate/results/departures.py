@@ -36,7 +36,11 @@ def _in_training(config: Config, paper: PaperConfig) -> Iterator[str]:
     values |= {key: (ours[key], papers[key]) for key in ("tokenizer", "start_from")}
     if changed := [f"{key} {here}, not {there}" for key, (here, there) in values.items() if here != there]:
         yield f"The model and its training: {'; '.join(changed)}."
-    if len(config.experiment.seeds) != PAPER_SEEDS:
+    if config.experiment.design == "factorial":
+        yield "The design is factorial: a gain is a mean over the other filters' states. The paper tests each alone."
+    elif config.experiment.adds_seeds:
+        yield f"Seeds are added until a verdict is decided. The paper has {PAPER_SEEDS} for each variant."
+    elif len(config.experiment.seeds) != PAPER_SEEDS:
         yield f"Seeds for each variant: {len(config.experiment.seeds)}, not {PAPER_SEEDS}."
     if config.experiment.metric != "aggregate":
         yield f"Verdicts are by {config.experiment.metric}, not accuracy."

@@ -9,6 +9,7 @@ from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.catalog_files import read_with_results
+from fineweb_ablate.results.judge import Verdicts
 from fineweb_ablate.results.recall import id_of, stored_as_it_is_now
 from fineweb_ablate.results.stored import collect
 from fineweb_ablate.store.reader import Store
@@ -56,6 +57,14 @@ def as_recorded(experiment: Experiment) -> Experiment:
     if not scored <= stored_as_it_is_now(resumed).catalog.scored_runs(store):
         return experiment
     return replace(resumed, first_round=experiment)
+
+
+def note_on_budget(verdicts: Verdicts, runs: int, budget: float | None) -> str:
+    """What the rounds have spent, and how to go on if a verdict is still open."""
+    note = f"experiment.seeds=auto has used {runs:,} runs of a budget of {budget:,g}."
+    if undecided := [name for name, verdict in verdicts.items() if verdict["verdict"] == "inconclusive"]:
+        note += f" Still open: {', '.join(undecided)}. The same command with a larger budget goes on from here."
+    return note
 
 
 def _seed_counts(experiment: Experiment) -> dict[str, int]:

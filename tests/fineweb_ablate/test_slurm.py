@@ -27,6 +27,7 @@ from support import (
 )
 
 import fineweb_ablate
+from fineweb_ablate.verdicts.sequential import FIRST_SEEDS
 
 pytestmark = pytest.mark.slurm
 
@@ -288,3 +289,20 @@ def test_a_search_submits_a_round_and_goes_on_from_its_scores(copy):
 def test_a_mistake_is_named_and_queues_nothing(shards, setting, message):
     assert message in ablate("data", *OWN, SLURM, setting, cwd=shards, status=2).stderr
     assert not slurm("squeue", "--noheader")
+
+
+def test_the_last_job_of_a_round_submits_the_next_until_the_budget_is_spent(copy):
+    variants = "variants: {raw: null, control: {extends: raw, seed_offset: 100}}"
+    write_files(copy, {"conf/experiment/mine.yaml": f"baseline: raw\nseeds: auto\n{variants}"})
+    command = ["run", *RUN, f"budget={2 * FIRST_SEEDS + 2}"]
+    # The first round is stored but for one run, so that few jobs are needed.
+    ablate("run", *RUN, "experiment.seeds=[1,2,3]", "variant=raw", cwd=copy)
+    ablate("run", *RUN, "experiment.seeds=[1,2]", "variant=control", cwd=copy)
+    jobs = submit(copy, *command, SLURM)
+    assert f"train control seed {FIRST_SEEDS + 1}" not in jobs
+    wait_for_the_queue()
+
+    assert set(states(copy).values()) == {"done"}
+    output = ablate_json(*command, SLURM, cwd=copy)
+    assert output["computed"] == []
+    assert (output["verdicts"]["control"]["seeds"], output["verdicts"]["control"]["look"]) == (FIRST_SEEDS + 1, 2)

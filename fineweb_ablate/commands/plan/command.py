@@ -9,6 +9,7 @@ from fineweb_ablate.commands.plan.cost import estimate
 from fineweb_ablate.commands.plan.display import display
 from fineweb_ablate.commands.plan.power import detectable_effect
 from fineweb_ablate.commands.plan.supply import supply_of
+from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import BASE
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
@@ -20,6 +21,7 @@ from fineweb_ablate.results.recall import as_stored
 from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
 from fineweb_ablate.workflow.assets import all_assets, downloads
 from fineweb_ablate.workflow.order import Workflow
+from fineweb_ablate.workflow.rounds import current_round
 from fineweb_ablate.workflow.stale import History, needs_consent
 
 BYTES_PER_EXPORTED_PARAMETER = 4
@@ -28,7 +30,8 @@ BYTES_PER_TRAINING_PARAMETER = 36
 
 
 def plan(workflow: Workflow) -> Outcome:
-    graph, config, experiment = workflow.graph, workflow.graph.config, workflow.graph.experiment
+    experiment = current_round(workflow.graph.experiment)
+    graph, config = Graph(experiment), experiment.config
     stored = as_stored(experiment, catalog_of(graph))
     all_work = survey(stored)
     chosen_recipes = experiment.chosen_recipes if experiment.variants else []
@@ -62,7 +65,11 @@ def plan(workflow: Workflow) -> Outcome:
         "missing_assets": list(_missing_assets(graph, stored, listed_recipes, missing_data)),
         "reused": stored_labels(stored, all_work),
     }
-    summary["unknown"] = [*notes_on_unlisted(stored.catalog), *_unknown(summary, data_cost.unsized)]
+    summary["unknown"] = [
+        *notes_on_unlisted(stored.catalog),
+        *_unknown_runs(experiment, summary),
+        *_unknown(summary, data_cost.unsized),
+    ]
     return Outcome(summary, list(display(summary)), [*experiment.notes])
 
 
@@ -153,10 +160,25 @@ def _missing_assets(
         yield f"{count:,} remote input files"
 
 
+def _unknown_runs(experiment: Experiment, summary: dict[str, Any]) -> Iterator[str]:
+    """The runs that the plan's figures leave out."""
+    settings, budget = experiment.config.experiment, experiment.config.budget
+    if not experiment.variants:
+        yield "Which runs there are: choose experiment=NAME or variant=NAME."
+    elif settings.design == "factorial" and not summary["runs"]:
+        yield "The factorial design's runs, which depend on what the candidates remove. Run `data`, and plan again."
+    elif settings.design == "factorial" and summary["runs_left"]:
+        yield "Whether the design finds a recipe, which then takes further runs to confirm."
+    elif settings.adds_seeds and summary["runs_left"] and budget is None:
+        yield "The seeds that later rounds add. Give budget=N to see the most that they can cost."
+    elif settings.adds_seeds and summary["runs_left"] and budget and budget > summary["runs"]:
+        further_runs = int(budget) - summary["runs"]
+        hours = further_runs * summary["gpu_hours_per_run"]
+        yield f"The seeds that later rounds add: at most {further_runs:,} more runs, or {hours:,.2f} GPU-hours."
+
+
 def _unknown(summary: dict[str, Any], unsized_files: int) -> Iterator[str]:
     """What the plan cannot know yet, and how to find it out."""
-    if not summary["runs"]:
-        yield "Which runs there are: choose experiment=NAME or variant=NAME."
     if names := [name for name, row in summary["supply"].items() if row["tokens"] is None]:
         yield f"The tokens that these keep: {', '.join(names)}. Run `data` on a few of the files, and plan again."
     if any(row["files_read"] not in (None, row["files"]) for row in summary["supply"].values()):
