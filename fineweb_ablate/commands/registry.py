@@ -60,6 +60,7 @@ class Command:
 
 TRACKER = Key("tracker", "none, or wandb to copy runs and verdicts there")
 RETRAIN = Key("retrain", "true lets a finished run that has gone stale be trained again")
+BUDGET = Key("budget", "with experiment.seeds=auto, the most runs to train in all")
 CHECKPOINT = Key(
     "eval.checkpoint",
     "a Hugging Face model to score in place of the runs: a folder, or a name on the hub",
@@ -74,7 +75,7 @@ COMMANDS = {
             name="run",
             summary="do everything that an experiment still lacks, then report",
             example="run experiment=demo",
-            keys=(RETRAIN, TRACKER),
+            keys=(BUDGET, RETRAIN, TRACKER),
             work="run:make_scored_runs",
             answer="run:run",
             makes_runs=True,
@@ -88,6 +89,7 @@ COMMANDS = {
                 Key("plan.mfu", "the share of a GPU's peak that training is assumed to reach"),
                 Key("plan.peak_tflops", "that peak; the default is an H100's"),
                 Key("plan.noise", "a run's standard deviation, if stored runs do not show it"),
+                BUDGET,
                 RETRAIN,
             ),
             answer="plan.command:plan",
