@@ -149,7 +149,8 @@ def on_verdicts(findings: Findings) -> list[str]:
         notes.append(f"The search for overlap with the benchmarks cannot find items that are too short: {shares}.")
     if findings.missing:
         notes.append(f"Runs that failed or are missing, and are left out: {', '.join(map(str, findings.missing))}.")
-    notes += _on_unpaired(findings.verdicts)
+    if not findings.factorial:
+        notes += _on_unpaired(findings.verdicts)
     later_looks = [f"{name} (look {row['look']})" for name, row in findings.verdicts.items() if row["look"] > 1]
     if later_looks:
         notes.append(
@@ -207,9 +208,10 @@ def _on_annealing(experiment: Experiment, supplies: Mapping[str, Supply]) -> lis
     if not config.anneal.enabled:
         return []
     origin = config.scale.start_from or f"one base model of {sum(base_tokens.values()):,} tokens"
+    share = config.anneal.candidate_share
+    data = f"with {share:.0%} of its tokens from the variant and the rest from {config.experiment.baseline}"
     note = (
-        f"Each run anneals {origin}, with {config.anneal.candidate_share:.0%} of its tokens from the variant and the "
-        f"rest from {config.experiment.baseline}. Verdicts are about that model."
+        f"Each run anneals {origin}, {data if share < 1 else 'on its own data alone'}. Verdicts are about that model."
     )
     shares_read = [tokens / (supplies[name].tokens or 1) for name, tokens in base_tokens.items() if name in supplies]
     share_read = min(max(shares_read, default=0), 1)
