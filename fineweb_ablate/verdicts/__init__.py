@@ -17,10 +17,13 @@ drop, and any other inconclusive. With several variants the margins widen, so th
 
     decide        the verdicts, and the public function
     interval      the margins
+    unpaired      the gain and its noise where seeds differ
+    sequential    the seeds of the next round
     runs          from rows of scores to one score for each run
     plausibility  the slips in a sheet that would pass for a result
     score_file    another trainer's CSV file or frame
     metrics       what can be judged
+    weights       the tasks' weights in a less noisy score
 
 `import fineweb_ablate` imports `decide`, in a folder that may have the user's own eval.py or training/. So nothing
 here imports our packages of those names, or data_pipeline, except in functions that `decide` never calls.

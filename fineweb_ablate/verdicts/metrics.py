@@ -1,13 +1,17 @@
 """The metrics that can decide a verdict. A new one is one more entry in METRICS."""
 
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from fineweb_ablate.verdicts.weights import shares_of
 
 if TYPE_CHECKING:
     import pandas as pd
 
 HELD_OUT_METRIC = "held_out_bits_per_byte"
+WEIGHTED_METRIC = "weighted_bits_per_byte"
 
 
 class CheckpointScores(NamedTuple):
@@ -16,6 +20,8 @@ class CheckpointScores(NamedTuple):
     # Each task of eval.tasks, with its `acc`, `acc_norm` and `bits_per_byte`.
     tasks: Mapping[str, Mapping[str, Any]]
     held_out_bits_per_byte: float | None
+    # experiment.weights, which take the place of the built-in ones.
+    weights: Mapping[str, float] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +36,8 @@ class Metric:
     of_checkpoint: Callable[[CheckpointScores], float | None] | None = None
     # Each item's part in it, from the rows of results.jsonl. Without this there is no error over items.
     of_items: Callable[["pd.DataFrame"], "pd.Series"] | None = None
+    # Each task's share in it, from the tasks and experiment.weights. Without this, benchmarks count alike.
+    task_shares: Callable[[Collection[str], Mapping[str, float] | None], dict[str, float]] | None = None
     # Whether a file of scores may have it as a column. The first such column that a file has decides.
     is_score_column: bool = False
 
@@ -39,6 +47,11 @@ def _mean_over_tasks(scores: CheckpointScores) -> Mapping[str, float | None]:
     from eval.benchmarks import overall
 
     return overall(scores.tasks)
+
+
+def _weighted_bits_per_byte(scores: CheckpointScores) -> float | None:
+    shares = shares_of(scores.tasks, scores.weights)
+    return math.fsum(share * scores.tasks[task]["bits_per_byte"] for task, share in shares.items()) if shares else None
 
 
 def _accuracy_of_items(items: "pd.DataFrame") -> "pd.Series":
@@ -55,6 +68,14 @@ METRICS = {
         of_checkpoint=lambda scores: _mean_over_tasks(scores)["bits_per_byte"],
         of_items=lambda items: items["bits_per_byte"],
         is_score_column=True,
+    ),
+    WEIGHTED_METRIC: Metric(
+        title="weighted bits per byte",
+        sign=-1,
+        scored_on="tasks",
+        of_checkpoint=_weighted_bits_per_byte,
+        of_items=lambda items: items["bits_per_byte"],
+        task_shares=shares_of,
     ),
     "aggregate": Metric(
         title="accuracy",
