@@ -3,5 +3,6 @@
 from fineweb_ablate.api import Results, load, run
 from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.verdicts.decide import decide
+from fineweb_ablate.verdicts.effects import effects
 
-__all__ = ["Results", "StageFailed", "UserError", "decide", "load", "run"]
+__all__ = ["Results", "StageFailed", "UserError", "decide", "effects", "load", "run"]

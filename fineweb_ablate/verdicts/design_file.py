@@ -1,0 +1,157 @@
+"""The runs of a factorial design, from a CSV file or a frame.
+
+    with_c4,with_pii,seed,score
+    0,0,1,42.2
+    1,0,2,42.9
+    0,1,3,42.1
+
+A column `with_NAME` for each filter and a score are needed. `seed` is optional. All else is read and checked as in
+score_file.py, with each combination of filters in the place of a variant.
+"""
+
+import csv
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from itertools import zip_longest
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from fineweb_ablate.verdicts.errors import ScoresError
+from fineweb_ablate.verdicts.plausibility import refuse_mixed_units
+from fineweb_ablate.verdicts.runs import PROGRESS_COLUMNS, column_name, read_runs, run_score
+from fineweb_ablate.verdicts.score_file import (
+    HEADER_WITHIN_LINES,
+    MOST_BYTES,
+    NO_SUMMARIES,
+    SEPARATORS,
+    Header,
+    rows_of,
+    score_column,
+    table_of,
+)
+
+PREFIX = "with_"
+STATES = {"0": False, "0.0": False, "false": False, "no": False, "1": True, "1.0": True, "true": True, "yes": True}
+NEEDED = "a column with_NAME of 0 or 1 for each filter, and score, bits_per_byte or val_loss"
+
+# Each row's place, such as "line 3", and its cells.
+Rows = Iterable[tuple[str, list[str]]]
+
+
+class DesignRuns(NamedTuple):
+    filters: list[str]
+    # A row for each run, and a column for each filter.
+    design: np.ndarray
+    # Higher is better.
+    scores: np.ndarray
+    # None if the table gives none.
+    seeds: list[Any] | None
+    # What to call each run in a message.
+    labels: list[str]
+    # Why any other runs were left out.
+    left_out: list[str]
+
+
+def read_design_file(path: Path, allow_differences: Collection[str]) -> DesignRuns:
+    try:
+        path = path.expanduser()
+        size = path.stat().st_size
+        if size > MOST_BYTES:
+            raise ScoresError(f"it has {size:,} bytes, and the limit is {MOST_BYTES:,}.")
+        text = path.read_text("utf-8-sig")
+        line, separator, titles = _find_titles(text)
+        return _read(titles, rows_of(text, separator, after_line=line), separator, allow_differences)
+    except UnicodeError as error:
+        raise ScoresError(f"{path} is not UTF-8 text. Save it as CSV UTF-8.") from error
+    except (OSError, ValueError, csv.Error) as error:
+        raise ScoresError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
+
+
+def read_design_frame(frame: pd.DataFrame, allow_differences: Collection[str]) -> DesignRuns:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    titles = [str(title).strip() for title in frame.columns]
+    if not _has_needed_titles(titles):
+        raise ScoresError(f"runs needs {NEEDED}. It has {titles}.")
+    cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    rows = [(f"row {position}", [str(cell).strip() for cell in row]) for position, row in enumerate(cells)]
+    try:
+        return _read(titles, rows, ",", allow_differences)
+    except ScoresError as error:
+        raise ScoresError(f"runs: {error}") from error
+
+
+def _is_filter(title: str) -> bool:
+    return column_name(title).startswith(PREFIX) and len(title) > len(PREFIX)
+
+
+def _has_needed_titles(titles: Sequence[str]) -> bool:
+    return any(map(_is_filter, titles)) and score_column([column_name(title) for title in titles]) is not None
+
+
+def _find_titles(text: str) -> tuple[int, str, list[str]]:
+    """The number of the first line that has the titles that are needed, its separator, and its titles."""
+    for number, line in enumerate(text.split("\n")[:HEADER_WITHIN_LINES], 1):
+        for separator in SEPARATORS:
+            titles = [title.strip() for title in next(csv.reader([line], delimiter=separator), [])]
+            if _has_needed_titles(titles):
+                return number, separator, titles
+    first_line = text.strip().partition("\n")[0]
+    raise ScoresError(f"it needs {NEEDED}. Its first line is {first_line!r:.120}.")
+
+
+def _read(titles: list[str], rows: Rows, separator: str, allow_differences: Collection[str]) -> DesignRuns:
+    columns = [column_name(title) for title in titles]
+    # By their positions. A filter's name keeps its letter case.
+    filters = {position: title[len(PREFIX) :].strip() for position, title in enumerate(titles) if _is_filter(title)}
+    for position in filters:
+        if columns.count(columns[position]) > 1:
+            raise ScoresError(f"it has the column {titles[position]} twice.")
+
+    # The user's own `variant` is only a label, and pandas writes its index under no title.
+    given = ["label" if column == "variant" else column for column in columns]
+    header = ["variant", given[0] or "index", *given[1:]]
+    has_seeds = "seed" in columns
+    states_by_name: dict[str, list[bool]] = {}
+    named_rows = []
+    seen: Counter[tuple[str, ...]] = Counter()
+    for place, row in rows:
+        is_comment = bool(row) and row[0].startswith("#") and not any(row[1:])
+        if is_comment or not any(row) or [column_name(cell) for cell in row] == columns:
+            continue
+        cells = [cell for cell, _ in zip_longest(row, columns, fillvalue="")]
+        states = [_state(cells[position], titles[position], place) for position in filters]
+        name = " + ".join(titles[position] for position, is_on in zip(filters, states, strict=True) if is_on)
+        name = name or "no filter"
+        states_by_name[name] = states
+        # Without seeds, a combination's rows at one checkpoint are its first run, its second, and so on.
+        checkpoint = (name, *(cells[columns.index(column)] for column in PROGRESS_COLUMNS if column in columns))
+        seen[checkpoint] += 1
+        named_rows.append((place, [name, *cells] if has_seeds else [str(seen[checkpoint]), name, *cells]))
+    header = header if has_seeds else ["seed", *header]
+    table = table_of(Header("the header", separator, header, str(score_column(columns))), named_rows)
+
+    # A combination's few runs are too few to tell its unit by, so units are checked over all runs together.
+    runs = read_runs(table, [*allow_differences, "units"])
+    scores = [run_score(checkpoints.values()) for checkpoints in runs.checkpoints.values()]
+    if "units" not in allow_differences:
+        refuse_mixed_units({("a run", number): [score] for number, score in enumerate(scores)})
+    word = "seed" if has_seeds else "run"
+    return DesignRuns(
+        filters=list(filters.values()),
+        design=np.array([states_by_name[name] for name, _ in runs.checkpoints]),
+        scores=np.array(scores),
+        seeds=[seed for _, seed in runs.checkpoints] if has_seeds else None,
+        labels=[f"{word} {seed} of {name}" for name, seed in runs.checkpoints],
+        left_out=[f"{word} {seed} of {name} has the scores of an earlier one" for name, seed in runs.copies],
+    )
+
+
+def _state(cell: str, title: str, place: str) -> bool:
+    state = STATES.get(cell.lower().replace(",", "."))
+    if state is None:
+        raise ScoresError(f"{place} has {cell!r:.60} for {title}, which must be 0 or 1. {NO_SUMMARIES}")
+    return state
