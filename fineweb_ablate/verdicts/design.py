@@ -12,7 +12,7 @@ Such exact designs exist only for some sizes, and not when some combinations can
 searched for: one run at a time is changed while that raises the determinant of the information matrix (D-optimality).
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
 import numpy as np
@@ -45,25 +45,36 @@ def lay_out(
     is_allowed: IsAllowed | None = None,
     runs_per_seed: int | None = None,
     known: np.ndarray | None = None,
+    first_rows: np.ndarray | None = None,
     effort: int = EFFORT,
 ) -> np.ndarray:
     """A design, as booleans. The same arguments always give the same one.
 
     `rivals` is a symmetric matrix that is true for two filters that no run may have together. With `runs_per_seed`,
     each such block of rows is to share a seed, and the filters are balanced within it. `known` is the `information`
-    of earlier runs, whose gaps the new ones then fill.
+    of earlier runs, whose gaps the new ones then fill. `first_rows` are among the runs, and stay as they are.
     """
     filters = len(rivals)
     blocks = np.arange(runs) // (runs_per_seed or runs)
+    design = np.zeros((runs, filters), bool)
+    free_rows = np.arange(0 if first_rows is None else len(first_rows), runs)
+    if first_rows is not None:
+        design[: len(first_rows)] = first_rows
     search = _Exchange(rivals, is_allowed, blocks, np.zeros((filters, filters)) if known is None else known)
-    best = search.improved(search.with_random_rows(np.zeros((runs, filters), bool), np.arange(runs)))
+    best = search.improved(search.with_random_rows(design, free_rows), free_rows)
     # An exchange stops at a local optimum. Starting a few rows afresh gets it out of one.
     for _ in range(MOST_RESTARTS):
         if search.changes_weighed >= effort or search.is_orthogonal(best):
             break
-        rows = search.random.permutation(runs)[: max(2, runs // 8)]
-        best = max(best, search.improved(search.with_random_rows(best, rows)), key=search.worth)
+        rows = search.random.permutation(free_rows)[: max(2, runs // 8)]
+        best = max(best, search.improved(search.with_random_rows(best, rows), free_rows), key=search.worth)
     return best
+
+
+def as_matrix(names: Sequence[str], rivals: Mapping[str, Collection[str]]) -> np.ndarray:
+    """`rivals`, which has each filter's by name, in the form that `lay_out` takes."""
+    matrix = np.array([[other in rivals.get(name, ()) for other in names] for name in names])
+    return matrix | matrix.T
 
 
 def information(design: np.ndarray, blocks: np.ndarray | None = None) -> np.ndarray:
@@ -125,10 +136,10 @@ class _Exchange:
                 row[column] = not self.rivals[column] @ row and self.is_allowed(row)
         return design
 
-    def improved(self, design: np.ndarray) -> np.ndarray:
-        """Change rows until none can be bettered."""
+    def improved(self, design: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Change these rows until none can be bettered."""
         for _ in range(MOST_PASSES):
-            changes = [self._improve_row(design, index) for index in range(len(design))]
+            changes = [self._improve_row(design, index) for index in rows]
             if not any(changes):
                 break
         return design

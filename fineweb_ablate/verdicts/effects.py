@@ -5,7 +5,7 @@ of 0.2. An effect is then a difference between two means of 16 runs, so its stan
 
     0.2 * sqrt(1/16 + 1/16) = 0.071
 
-The fit has 32 - 9 = 23 degrees of freedom, on which the largest of eight |t| values passes 2.99 one time in twenty. So
+The fit has 32 - 9 = 23 degrees of freedom, on which the largest of eight |t| values passes 2.98 one time in twenty. So
 each margin is 0.21, and a filter that gains more than that is kept.
 
 numpy, pandas and scipy are imported where they are used, since every command and worker imports this module.

@@ -1,34 +1,49 @@
-"""Greedy selection by racing. It sees only scores, so it can be simulated.
+"""Selection by a factorial design that grows in rounds. It sees only scores, so it can be simulated.
 
-Each round adds at most one candidate to the recipe. Within a round the candidates race, as in successive halving: at
-each rung those that are still in doubt are trained on more seeds, and then judged. With two scales, the rungs are:
+Each run has the recipe so far and about half of the open candidates, so every run informs every candidate. After each
+round all the runs at that scale are fitted together. A candidate that is added stays on in later runs, and one that is
+given up stays off. With five candidates, of which b is a weaker twin of a:
 
-    first scale    2 seeds, then 4
-    second scale   2 seeds, then 4, then 8
+    round 1   a is added; e is given up, as clearly harmful
+    round 2   c is added; b gains on average, but not in the runs that have a
+    round 3   b and d are clearly short of a gain that the search could find, so it ends
 
-A round ends when a candidate is added, or when none is in doubt. The search ends with a round that adds nothing.
+Those still in doubt when a scale has had its runs go on to the next.
 """
 
 import math
+from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import count, islice
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
-from fineweb_ablate.verdicts.interval import residual_variance
+from fineweb_ablate.commands.select.evidence import Evidence, Gain, Trial
+from fineweb_ablate.experiment.candidates import Steps
+from fineweb_ablate.verdicts.design import as_matrix, information, lay_out
 
-# The seeds that each rung adds: at the last scale, and at each scale before it.
-RUNGS_AT_LAST_SCALE = (2, 2, 4)
-RUNGS_AT_EARLIER_SCALES = (2, 2)
-# The chance of adding a useless step in one round, over all its candidates and rungs.
-ERROR_RATE = 0.1
-# The chance of giving a useful step up for good, at one rung.
+# Runs that share a seed are compared with each other, so what the seed does to all of them cancels.
+RUNS_PER_SEED = 8
+# For each candidate, the runs in a scale's first round. Each later round has about one.
+FIRST_ROUND_RUNS = 3
+ROUNDS_AT_LAST_SCALE = 7
+ROUNDS_AT_EARLIER_SCALES = 2
+# The chance that one round adds a useless step, over all its candidates: while nothing is added, and after that.
+FIRST_ERROR_RATE = 0.0125
+LATER_ERROR_RATE = 0.05
+# The chance that one round gives a useful step up for good.
 GIVING_UP_RATE = 0.02
+# A candidate is set aside if, at that rate of error, it gains less than this many standard deviations of a run.
+SMALLEST_GAIN_PURSUED = 1.2
+SETTING_ASIDE_RATE = 0.1
+# See `_adds_to`.
+REDUNDANCY_RATE = 0.002
+MUCH_STRONGER = 1.7
+CLEARLY_BETTER_FIT = 2
 
-# What a rung can decide about a candidate. Only one that is in doubt or set aside enters the next round.
+# What a round can decide about a candidate. Only one that is in doubt or set aside is in the next round.
 ADDED = "added"
 IN_DOUBT = "in doubt"
 SET_ASIDE = "set aside"
@@ -36,39 +51,34 @@ GIVEN_UP = "given up"
 CHANGES_NOTHING = "changes nothing"
 CANNOT_BE_TRAINED = "cannot be trained"
 
-# The names of the candidates that are added to the baseline, in order.
-Steps = tuple[str, ...]
-# Takes a scale's position, sets of candidates, and seeds. It gives a row of scores for each set, where higher is
-# better, and NaN for a set that cannot be trained.
-Measure = Callable[[int, list[Steps], list[int]], np.ndarray]
-
 
 class Decision(NamedTuple):
-    """What one rung decided about one candidate."""
+    """What one round decided about one candidate."""
 
     round: int
     # The scale's position.
     scale: int
     candidate: str
+    # Those under which it has been trained at this scale.
     seeds: int
-    # The mean gain over the recipe so far, and its standard error. None if there is nothing to compare.
+    # Its gain and that gain's standard error. None if there is nothing to compare.
     gain: float | None
     error: float | None
     outcome: str
 
 
-class _Noise(NamedTuple):
-    """An estimate of the variance between runs."""
-
-    variance: float
-    degrees_of_freedom: int
+def fewest_runs(candidates: int) -> int:
+    """The least that a budget must leave for the search."""
+    return 2 * (candidates + 1)
 
 
 @dataclass
 class Search:
-    """No seed is used twice, so no round's luck carries over into the next."""
+    """No seed is used in two rounds, and a larger budget only adds to the runs of a smaller one."""
 
-    measure: Measure
+    # Takes a scale's position and runs. It gives their scores, where higher is better, and NaN for one that cannot be
+    # trained.
+    measure: Callable[[int, list[Trial]], np.ndarray]
     # The cost of one run at each scale.
     costs: Sequence[float]
     # In the same unit.
@@ -76,6 +86,12 @@ class Search:
     min_gain: float = 0
     # For each candidate, those that cannot go with it.
     rivals: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # For each candidate, those that do much the same. They meet in a run only once one of them is added.
+    twins: Mapping[str, Collection[str]] = field(default_factory=dict)
+    # Takes a scale's position, the recipe so far, and candidates. It gives the outcome of those not worth a run.
+    rule_out: Callable[[int, Steps, Sequence[str]], Mapping[str, str]] = lambda scale, chosen, names: {}
+    # Takes a scale's position and a set of candidates, and guesses whether that can be trained.
+    may_train: Callable[[int, Steps], bool] = lambda scale, steps: True
 
     def __post_init__(self) -> None:
         self.chosen: Steps = ()
@@ -83,124 +99,154 @@ class Search:
         self.runs = 0
         self.spent = 0.0
         self.is_out_of_budget = False
-        self._unused_seeds = count()
-        # For each scale, the best estimate from each round.
-        self._noise: dict[int, dict[int, _Noise]] = {}
+        self._candidates: list[str] = []
+        self._round = 0
+        self._next_seed = 0
 
     def run(self, candidates: Sequence[str]) -> Steps:
-        remaining = list(candidates)
-        round_number = 1
-        while remaining:
-            winner = self._race(round_number, remaining)
-            if not winner:
-                break
-            self.chosen += (winner,)
-            settled = {
-                decision.candidate for decision in self.decisions if decision.outcome not in (IN_DOUBT, SET_ASIDE)
-            }
-            remaining = [name for name in remaining if name not in settled and name not in self.rivals.get(winner, ())]
-            round_number += 1
+        """The candidates to add, in the order in which they were given."""
+        self._candidates = list(candidates)
+        in_doubt = list(candidates)
+        for scale in range(len(self.costs)):
+            if in_doubt and not self.is_out_of_budget:
+                in_doubt = self._search_at(scale, in_doubt)
         return self.chosen
 
-    def _race(self, round_number: int, racing: list[str]) -> str | None:
-        """Run one round, and return the candidate that it adds."""
-        rungs_by_scale = [*(RUNGS_AT_EARLIER_SCALES for _ in self.costs[:-1]), RUNGS_AT_LAST_SCALE]
-        # Bonferroni's correction.
-        error_rate = ERROR_RATE / len(racing) / sum(map(len, rungs_by_scale))
-        for scale, rungs in enumerate(rungs_by_scale):
-            # At this scale, seed by seed: the scores of the recipe so far, and of each candidate on top of it.
-            reference: list[float] = []
-            scores: dict[str, list[float]] = {name: [] for name in racing}
-            for more_seeds in rungs:
-                new_scores = self._measure_if_affordable(scale, racing, more_seeds)
-                if new_scores is None:
-                    self.is_out_of_budget = True
-                    return None
-                reference.extend(new_scores[0])
-                for name, row in zip(racing, new_scores[1:], strict=True):
-                    scores[name].extend(row)
+    def _search_at(self, scale: int, open_names: list[str]) -> list[str]:
+        """Run rounds at this scale, and return the candidates that they leave in doubt."""
+        scores: dict[Trial, float] = {}
+        in_doubt = open_names
+        is_last = scale == len(self.costs) - 1
+        for _ in range(ROUNDS_AT_LAST_SCALE if is_last else ROUNDS_AT_EARLIER_SCALES):
+            self._round += 1
+            ruled_out = self.rule_out(scale, self.chosen, open_names)
+            for name, outcome in ruled_out.items():
+                self.decisions.append(Decision(self._round, scale, name, 0, gain=None, error=None, outcome=outcome))
+            open_names = [name for name in open_names if name not in ruled_out]
+            if not set(in_doubt) & set(open_names):
+                return []
 
-                decisions = self._judge(
-                    round_number=round_number,
+            trials = self._affordable(scale, self._lay_out(scale, open_names, Evidence(open_names, scores)))
+            measured = zip(trials, self.measure(scale, trials), strict=True) if trials else []
+            new_scores = {trial: score for trial, score in measured if not math.isnan(score)}
+            if new_scores:
+                scores |= new_scores
+                outcomes = self._judge(scale, open_names, Evidence(self._candidates, scores))
+                open_names = [name for name in open_names if outcomes[name] in (IN_DOUBT, SET_ASIDE)]
+                in_doubt = [name for name in open_names if outcomes[name] == IN_DOUBT]
+            if not in_doubt or self.is_out_of_budget:
+                break
+        return in_doubt
+
+    def _with_chosen(self, names: Collection[str]) -> Steps:
+        return tuple(name for name in self._candidates if name in names or name in self.chosen)
+
+    def _lay_out(self, scale: int, names: Sequence[str], earlier: Evidence) -> list[Trial]:
+        """A round's runs, on fresh seeds. They fill the gaps that the earlier ones leave."""
+
+        def steps_of(row: np.ndarray) -> Steps:
+            return self._with_chosen(list(compress(names, row)))
+
+        wanted = len(names) if len(earlier.scores) else FIRST_ROUND_RUNS * len(names)
+        apart = {name: {*self.rivals.get(name, ()), *self.twins.get(name, ())} for name in names}
+        design = lay_out(
+            RUNS_PER_SEED * max(1, round(wanted / RUNS_PER_SEED)),
+            as_matrix(names, apart),
+            is_allowed=lambda row: self.may_train(scale, steps_of(row)),
+            runs_per_seed=RUNS_PER_SEED,
+            known=information(earlier.design, earlier.seeds),
+            effort=0,
+        )
+        trials = []
+        for block in design.reshape(-1, RUNS_PER_SEED, len(names)):
+            # The same steps under the same seed are the same run, so repeats go under a further seed.
+            waiting = Counter(map(steps_of, block))
+            while len(waiting) > 1:
+                trials += [Trial(steps, self._next_seed) for steps in waiting]
+                waiting -= Counter(waiting.keys())
+                self._next_seed += 1
+        return trials
+
+    def _affordable(self, scale: int, trials: list[Trial]) -> list[Trial]:
+        """The first of these that the budget covers, which are then paid for."""
+        if self.spent + len(trials) * self.costs[scale] > self.budget:
+            self.is_out_of_budget = True
+            trials = trials[: max(0, int((self.budget - self.spent) / self.costs[scale]))]
+            # A seed's only run has nothing to be compared with.
+            runs_by_seed = Counter(trial.seed for trial in trials)
+            trials = [trial for trial in trials if runs_by_seed[trial.seed] > 1]
+        self.runs += len(trials)
+        self.spent += len(trials) * self.costs[scale]
+        return trials
+
+    def _judge(self, scale: int, names: Sequence[str], evidence: Evidence) -> dict[str, str]:
+        """Decide on each candidate, best first, and so on top of those that this round has added before it."""
+        gains = {name: evidence.gain(name) for name in names}
+        sizes = {name: gain.size if gain else -math.inf for name, gain in gains.items()}
+        chosen_before = self.chosen
+        decisions = []
+        for name in sorted(names, key=lambda name: -sizes[name]):
+            gain, outcome = self._outcome(name, gains[name], evidence)
+            if outcome == ADDED and self.chosen != chosen_before:
+                outcome = self.rule_out(scale, self.chosen, [name]).get(name, ADDED)
+            if outcome == ADDED:
+                self.chosen = self._with_chosen([name])
+            decisions.append(
+                Decision(
+                    round=self._round,
                     scale=scale,
-                    reference=np.array(reference),
-                    scores={name: np.array(scores[name]) for name in racing},
-                    error_rate=error_rate,
+                    candidate=name,
+                    seeds=len(set(evidence.seeds[evidence.has(name)])),
+                    gain=gain.size if gain else None,
+                    error=gain.error if gain else None,
+                    outcome=outcome,
                 )
-                self.decisions += decisions
-                for decision in decisions:
-                    if decision.outcome == ADDED:
-                        return decision.candidate
-                racing = [decision.candidate for decision in decisions if decision.outcome == IN_DOUBT]
-                if not racing:
-                    return None
-        return None
-
-    def _measure_if_affordable(self, scale: int, racing: Sequence[str], seeds: int) -> np.ndarray | None:
-        """Scores on fresh seeds: a row for the recipe so far, then one for each candidate."""
-        sets = [self.chosen, *((*self.chosen, name) for name in racing)]
-        runs = seeds * len(sets)
-        cost = self.costs[scale] * runs
-        if self.spent + cost > self.budget:
-            return None
-        scores = self.measure(scale, sets, list(islice(self._unused_seeds, seeds)))
-        self.runs += runs
-        self.spent += cost
-        return scores
-
-    def _judge(
-        self, round_number: int, scale: int, reference: np.ndarray, scores: Mapping[str, np.ndarray], error_rate: float
-    ) -> list[Decision]:
-        """One rung's decisions: first on the candidates that cannot be compared, then on the rest, best first."""
-        seeds = len(reference)
-
-        def decision(name: str, outcome: str, gain: float | None = None, error: float | None = None) -> Decision:
-            return Decision(
-                round=round_number, scale=scale, candidate=name, seeds=seeds, gain=gain, error=error, outcome=outcome
             )
+        for decision in decisions:
+            is_beaten = decision.outcome != ADDED and self._has_rival_chosen(decision.candidate)
+            self.decisions.append(decision._replace(outcome=GIVEN_UP) if is_beaten else decision)
+        return {decision.candidate: decision.outcome for decision in self.decisions[-len(decisions) :]}
 
-        untrainable = [name for name in scores if np.isnan(scores[name] - reference).any()]
-        unchanged = [name for name in scores if (scores[name] == reference).all()]
-        decisions = [decision(name, CANNOT_BE_TRAINED) for name in untrainable]
-        decisions += [decision(name, CHANGES_NOTHING) for name in unchanged]
-        gains = {name: scores[name] - reference for name in scores if name not in [*untrainable, *unchanged]}
-        if not gains:
-            return decisions
+    def _has_rival_chosen(self, name: str) -> bool:
+        return any(name in self.rivals.get(added, ()) or added in self.rivals.get(name, ()) for added in self.chosen)
 
-        noise = self._pooled_noise(round_number, scale, np.array([reference, *(scores[name] for name in gains)]))
-        # Quantiles of Student's t, in standard errors.
-        clearly_better = -stdtrit(noise.degrees_of_freedom, error_rate)
-        clearly_short = -stdtrit(noise.degrees_of_freedom, GIVING_UP_RATE)
-        for rank, name in enumerate(sorted(gains, key=lambda name: -gains[name].mean())):
-            gain, error = float(gains[name].mean()), _standard_error(gains[name], noise)
-            is_in_better_half = rank < max(2, len(gains) / 2)
-            if rank == 0 and gain >= self.min_gain and gain - clearly_better * error > 0:
-                outcome = ADDED
-            elif gain + clearly_short * error < self.min_gain:
-                outcome = GIVEN_UP
-            elif is_in_better_half and gain + error / 2 > self.min_gain:
-                outcome = IN_DOUBT
-            else:
-                outcome = SET_ASIDE
-            decisions.append(decision(name, outcome, gain, error))
-        return decisions
+    def _outcome(self, name: str, gain: Gain | None, evidence: Evidence) -> tuple[Gain | None, str]:
+        """What to do with a candidate, and the gain that decides it."""
+        if self._has_rival_chosen(name):
+            return gain, GIVEN_UP
+        if gain is None:
+            return gain, IN_DOUBT
+        if abs(gain.size) < evidence.rounding_error:
+            return gain, CHANGES_NOTHING
+        if gain.bound(1 - GIVING_UP_RATE) < self.min_gain:
+            return gain, GIVEN_UP
+        # Holm's correction: an added candidate can no longer be a false one among the rest.
+        rate = (LATER_ERROR_RATE if self.chosen else FIRST_ERROR_RATE) / (len(self._candidates) - len(self.chosen))
+        is_clear = gain.size >= self.min_gain and gain.bound(rate) > 0
+        if is_clear and all(_adds_to(added, name, gain, evidence) for added in self.chosen):
+            return gain, ADDED
 
-    def _pooled_noise(self, round_number: int, scale: int, scores: np.ndarray) -> _Noise:
-        """Take in this rung's scores, and return the noise that all rounds have shown at this scale."""
-        variance, degrees_of_freedom = residual_variance(scores)
-        by_round = self._noise.setdefault(scale, {})
-        # A later rung has fewer candidates, and may know less of the noise.
-        if round_number not in by_round or degrees_of_freedom >= by_round[round_number].degrees_of_freedom:
-            by_round[round_number] = _Noise(float(variance), degrees_of_freedom)
-        all_degrees = sum(noise.degrees_of_freedom for noise in by_round.values())
-        sum_of_squares = sum(noise.variance * noise.degrees_of_freedom for noise in by_round.values())
-        return _Noise(sum_of_squares / all_degrees, all_degrees)
+        pursued = max(self.min_gain, SMALLEST_GAIN_PURSUED * evidence.noise)
+        if not is_clear and gain.bound(1 - SETTING_ASIDE_RATE) < pursued:
+            return gain, SET_ASIDE
+        on_top = list(filter(None, (evidence.gain_on_top(name, added) for added in self.chosen)))
+        least = min(on_top, key=lambda gain: gain.bound(REDUNDANCY_RATE), default=None)
+        if least and least.bound(1 - SETTING_ASIDE_RATE) < pursued:
+            return least, SET_ASIDE
+        return gain, IN_DOUBT
 
 
-def _standard_error(gains: np.ndarray, noise: _Noise) -> float:
-    """Of the mean of one candidate's gains, each of which is the difference of two runs."""
-    variance = 2 * noise.variance
-    # A candidate may be noisier than the rest. Two seeds are too few to tell.
-    if len(gains) > 2:
-        variance = max(variance, gains.var(ddof=1))
-    return math.sqrt(variance / len(gains))
+def _adds_to(added: str, name: str, gain: Gain, evidence: Evidence) -> bool:
+    """Whether a candidate that gains on average also gains on top of `added`, and is no twin of it.
+
+    Only about half of the runs show that, so demanding proof would double the runs. Proof is demanded where `added` is
+    much stronger, which is how a weaker twin looks. Otherwise it is enough that gains which add up explain the scores
+    better, by a few of a run's variances, than a gain which `added` takes away.
+    """
+    on_top, gain_of_added = evidence.gain_on_top(name, added), evidence.gain(added)
+    if on_top is None or on_top.size <= 0:
+        return False
+    if on_top.bound(REDUNDANCY_RATE) > 0:
+        return True
+    is_much_weaker = gain_of_added is not None and gain_of_added.size > MUCH_STRONGER * gain.size
+    return not is_much_weaker and evidence.against_redundancy(name, added) > CLEARLY_BETTER_FIT

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from fineweb_ablate.commands.select.search import Steps
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.recipe import Recipe, Step
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.store.records import SEARCH_SUFFIX
+
+
+# The names of the candidates that are added to the baseline, in order.
+Steps = tuple[str, ...]
 
 
 class Candidates:
