@@ -79,14 +79,19 @@ def score_in(metric: str, scores: Mapping[str, Any]) -> float | None:
 
 
 def overall(tasks: Mapping[str, Mapping[str, Any]]) -> dict[str, float | None]:
-    """The weighted means `aggregate` and `bits_per_byte` over the tasks' scores. With no task, both are None."""
+    """The weighted means `aggregate` and `bits_per_byte` over the tasks' scores.
+
+    A mean is None unless there are tasks and each has that score. One scored on right answers alone has no accuracy.
+    """
     weights = task_weights(tasks)
 
-    def weighted_mean(metric: str) -> float:
+    def weighted_mean(metric: str) -> float | None:
         scores: dict[str, Any] = {task: score_in(metric, tasks[task]) for task in tasks}
+        if not scores or None in scores.values():
+            return None
         return fsum(weights[task] * score for task, score in scores.items())
 
-    return {metric: weighted_mean(metric) if tasks else None for metric in ("aggregate", "bits_per_byte")}
+    return {metric: weighted_mean(metric) for metric in ("aggregate", "bits_per_byte")}
 
 
 def _group_by(rows: Iterable[Mapping[str, Any]], column: str) -> dict[str, list[Mapping[str, Any]]]:
@@ -97,4 +102,4 @@ def _group_by(rows: Iterable[Mapping[str, Any]], column: str) -> dict[str, list[
 
 
 def _mean_metrics(rows: Sequence[Mapping[str, Any]]) -> dict[str, float]:
-    return {metric: fmean(row[metric] for row in rows) for metric in METRICS}
+    return {metric: fmean(row[metric] for row in rows) for metric in METRICS if metric in rows[0]}

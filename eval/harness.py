@@ -1,5 +1,6 @@
 """Our task files as lm-eval tasks."""
 
+from functools import cache
 from typing import Any
 
 from eval.benchmarks import TASK_FILES
@@ -10,6 +11,12 @@ def task_config(task: str) -> dict[str, Any]:
     from lm_eval.tasks._yaml_loader import load_yaml
 
     return load_yaml(TASK_FILES / f"{task}.yaml")
+
+
+@cache
+def answer_delimiter(task: str) -> str:
+    """What stands between a context and each of its answers."""
+    return task_config(task)["target_delimiter"]
 
 
 def task_over(rows: list[dict[str, Any]], config: dict[str, Any]) -> Any:

@@ -82,5 +82,6 @@ def pack(requests: Sequence[Request]) -> list[Tree]:
 def _has_room(tree: Tree, request: Request) -> bool:
     shared = tree.shared_length(request.inputs)
     size_with_request = len(tree.tokens) + len(request.inputs) - shared
-    has_its_question = shared > len(request.inputs) - len(request.targets)
+    # Every held-out passage follows the same start token, and sharing one token does not pay for a long row.
+    has_its_question = shared > max(1, len(request.inputs) - len(request.targets))
     return size_with_request <= (LONGEST_ROW if has_its_question else ROW_TOKENS)

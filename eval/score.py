@@ -1,54 +1,84 @@
-"""Scoring one model on rendered items with lm-eval."""
+"""Scoring one model on rendered items, through lm-eval's interface to models.
+
+The requests and the metrics are those of lm-eval's `evaluate` on our task files. Calling it would build a data set and
+a task and render every prompt again for each checkpoint, which is a third of the time for a small model.
+"""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
+import numpy as np
 from lm_eval.api.instance import Instance
 from lm_eval.api.model import LM
-from lm_eval.evaluator import evaluate
 
 from eval import EvalError
 from eval.benchmarks import HELD_OUT
-from eval.harness import task_config, task_over
+from eval.harness import answer_delimiter
 from eval.items import Item, Passage
-
-# Items are rendered already, so these fields of theirs take the place of a task file's templates.
-RENDERED_FIELDS = {"doc_to_text": "context", "doc_to_choice": "choices", "doc_to_target": "gold"}
 
 
 def score_items(
-    model: LM, items: Mapping[str, list[Item]], on_task: Callable[[str], None] = lambda task: None
+    model: LM,
+    items: Mapping[str, list[Item]],
+    on_task: Callable[[str], None] = lambda task: None,
+    right_only: bool = False,
 ) -> Iterator[dict[str, Any]]:
-    """One result for each item of each task. Nothing is cached, since lm-eval's cache ignores the model."""
+    """One result for each item of each task.
+
+    With `right_only` the wrong answers are not scored. Bits per byte are the same, and there is no accuracy.
+    """
     for task, task_items in items.items():
         on_task(task)
-        config = task_config(task) | RENDERED_FIELDS
-        lm_task = task_over([dict(item) for item in task_items], config)
-        results = evaluate(model, {"tasks": {config["task"]: lm_task}}, bootstrap_iters=0)
-        for sample in results["samples"][config["task"]]:
-            item = task_items[sample["doc_id"]]
-            yield {
-                "task": task,
-                "subject": item["subject"],
-                "index": item["index"],
-                "acc": sample["acc"],
-                "acc_norm": sample["acc_norm"],
-                **answer_scores(sample, item["gold"], f"item {item['index'] + 1} of {task}"),
-            }
+        requests = [_requests_of(item, answer_delimiter(task), right_only) for item in task_items]
+        responses = iter(model.loglikelihood([request for of_item in requests for request in of_item]))
+        for item, item_requests in zip(task_items, requests, strict=True):
+            name = f"item {item['index'] + 1} of {task}"
+            item_responses = list(islice(responses, len(item_requests)))
+            result = {"task": task, "subject": item["subject"], "index": item["index"]}
+            if right_only:
+                yield result | right_answer_scores(item_requests[0].args, item_responses[0], item["gold"], name)
+            else:
+                scores = answer_scores([request.args for request in item_requests], item_responses, item["gold"], name)
+                yield result | _accuracies(item, scores["log_probabilities"]) | scores
 
 
-def answer_scores(sample: Mapping[str, Any], gold: int, name: str) -> dict[str, Any]:
+def _requests_of(item: Item, delimiter: str, right_only: bool) -> list[Instance]:
+    return [
+        Instance("loglikelihood", doc={}, arguments=(item["context"], delimiter + choice), idx=position)
+        for position, choice in enumerate(item["choices"])
+        if position == item["gold"] or not right_only
+    ]
+
+
+def _accuracies(item: Item, log_probabilities: list[float]) -> dict[str, float]:
+    """As in lm-eval, the first of equal answers wins, and an empty answer never does by `acc_norm`."""
+    characters = np.array([len(choice) for choice in item["choices"]])
+    with np.errstate(divide="ignore", invalid="ignore"):
+        per_character = np.array(log_probabilities) / characters
+    return {
+        "acc": float(np.argmax(log_probabilities) == item["gold"]),
+        "acc_norm": float(np.argmax(per_character) == item["gold"]),
+    }
+
+
+def answer_scores(texts: Sequence[Any], responses: Sequence[Any], gold: int, name: str) -> dict[str, Any]:
     """Each answer's log-probability, and the right answer's bits per byte.
 
-    `sample` is lm-eval's record of an item, `gold` the position of its right answer, and `name` its name in errors.
+    For each answer, `texts` has its context and its text, and `responses` has the model's response. `gold` is the
+    position of the right one, and `name` the item's name in errors.
     """
-    log_probabilities = [_finite(log_probability, name) for log_probability, _ in sample["filtered_resps"]]
-    context, answer = sample["arguments"][gold]
+    log_probabilities = [_finite(log_probability, name) for log_probability, _ in responses]
+    return {"log_probabilities": log_probabilities} | right_answer_scores(texts[gold], responses[gold], gold, name)
+
+
+def right_answer_scores(texts: Sequence[str], response: Sequence[Any], gold: int, name: str) -> dict[str, Any]:
+    """What `answer_scores` gives from the right answer alone."""
+    context, answer = texts
     # lm-eval scores white space at the end of the context as part of the answer.
     scored_text = context[len(context.rstrip()) :] + answer
-    bits_per_byte = -log_probabilities[gold] / math.log(2) / len(scored_text.encode())
-    return {"gold": gold, "log_probabilities": log_probabilities, "bits_per_byte": bits_per_byte}
+    return {"gold": gold, "bits_per_byte": -_finite(response[0], name) / math.log(2) / len(scored_text.encode())}
 
 
 def score_passages(model: LM, passages: list[Passage]) -> Iterator[dict[str, Any]]:

@@ -21,7 +21,7 @@ from lm_eval.tasks import TaskManager
 from eval import EvalError
 from eval.benchmarks import STOCK_PREFIX, TASKS
 from eval.items import sample_of
-from eval.score import answer_scores
+from eval.score import answer_scores, right_answer_scores
 
 # The default seeds of lm-eval's command line.
 PYTHON_SEED, NUMPY_SEED, FEWSHOT_SEED = 0, 1234, 1234
@@ -100,8 +100,15 @@ class StockTask:
             for task in self.members.values()
         )
 
-    def score(self, model: LM) -> tuple[list[dict[str, Any]], dict[str, float]]:
-        """Return each item's results, and the mean over the members of each metric that all of them have."""
+    def score(self, model: LM, right_only: bool = False) -> tuple[list[dict[str, Any]], dict[str, float]]:
+        """Return each item's results, and the mean over the members of each metric that all of them have.
+
+        `right_only` leaves out the wrong answers of a multiple-choice task. Any other task is scored whole.
+        """
+        is_multiple_choice = all(task.OUTPUT_TYPE == "multiple_choice" for task in self.members.values())
+        if right_only and is_multiple_choice and self.has_answers:
+            return self._score_right_answers(model)
+
         for task in self.members.values():
             task.set_fewshot_seed(FEWSHOT_SEED)
         try:
@@ -123,6 +130,27 @@ class StockTask:
         item_count = sum(len(indices) for indices in self.sampled_indices.values())
         return items, {"n": item_count, **means}
 
+    def _score_right_answers(self, model: LM) -> tuple[list[dict[str, Any]], dict[str, float]]:
+        items = []
+        member_means = []
+        for member, task in self.members.items():
+            right_requests: dict[int, Any] = {}
+            for request in task.instances:
+                # For mutual information, an item's answers come a second time, without their question.
+                if request.idx == _gold(task, request.doc):
+                    right_requests.setdefault(request.doc_id, request)
+            responses = model.loglikelihood(list(right_requests.values()))
+            member_items = [
+                {"task": self.name, "subject": member, "index": index}
+                | right_answer_scores(request.args, response, request.idx, f"item {index + 1} of {member}")
+                for index, request, response in zip(
+                    self.sampled_indices[member], right_requests.values(), responses, strict=True
+                )
+            ]
+            items += member_items
+            member_means.append(fmean(item["bits_per_byte"] for item in member_items))
+        return items, {"n": len(items), "bits_per_byte": fmean(member_means)}
+
     def _item_result(self, member: str, sample: Mapping[str, Any]) -> dict[str, Any]:
         """What we store of `sample`, which is lm-eval's record of an item."""
         item = {"task": self.name, "subject": member, "index": sample["doc_id"], "filter": sample["filter"]}
@@ -130,7 +158,8 @@ class StockTask:
         gold = _gold(self.members[member], sample["doc"])
         if gold is None:
             return item | {"responses": sample["filtered_resps"]}
-        return item | answer_scores(sample, gold, f"item {sample['doc_id'] + 1} of {member}")
+        name = f"item {sample['doc_id'] + 1} of {member}"
+        return item | answer_scores(sample["arguments"], sample["filtered_resps"], gold, name)
 
 
 def _gold(task: Any, doc: dict[str, Any]) -> int | None:

@@ -1,6 +1,7 @@
 """What checkpoints are scored on."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from pydantic import PositiveInt
 
@@ -25,12 +26,19 @@ class EvalConfig:
     extra_tasks: tuple[str, ...] = ()
     # The corpus for held-out bits per byte: "packaged", a file, or None for no such score.
     held_out: str | None = "packaged"
+    # Which of an item's answers are scored. Bits per byte need only the right one, and accuracy needs all.
+    # "last" is all of them at a run's last checkpoint, and the right one at the others.
+    choices: Literal["all", "right", "last"] = "all"
 
     def __post_init__(self) -> None:
         if HELD_OUT in (*self.tasks, *self.extra_tasks):
             raise ValueError(f"{HELD_OUT} is not a task: eval.held_out names its corpus")
         if not (self.tasks or self.held_out):
             raise ValueError("with no tasks, held_out must name a corpus: a JSONL or Parquet file")
+
+    def scores_all_choices(self, is_last_checkpoint: bool) -> bool:
+        """Whether such a checkpoint gets an accuracy."""
+        return self.choices == "all" or (self.choices == "last" and is_last_checkpoint)
 
     @property
     def all_tasks(self) -> list[str]:

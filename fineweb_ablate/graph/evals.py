@@ -14,6 +14,7 @@ from training.config import export_name
 
 def eval_run_tasks(label: str, run: Task, step: int, items: Mapping[str, Entry], config: Config) -> list[Task]:
     """The tasks that score one of a run's checkpoints."""
+    all_choices = config.eval.scores_all_choices(is_last_checkpoint=step == config.scale.train.steps)
     return [
         Task(
             EVAL_RUN,
@@ -24,12 +25,13 @@ def eval_run_tasks(label: str, run: Task, step: int, items: Mapping[str, Entry],
             context=group.context,
             reads=[Part(run, export_name(step)), *group.reads],
         )
-        for group in _item_groups(items, config)
+        for group in _item_groups(items, config, all_choices)
     ]
 
 
 def eval_model_tasks(model: Pretrained, items: Mapping[str, Entry], config: Config) -> list[Task]:
     """The tasks that score a model that the user names."""
+    all_choices = config.eval.scores_all_choices(is_last_checkpoint=True)
     return [
         Task(
             EVAL_MODEL,
@@ -39,7 +41,7 @@ def eval_model_tasks(model: Pretrained, items: Mapping[str, Entry], config: Conf
             files=model.files,
             reads=group.reads,
         )
-        for group in _item_groups(items, config)
+        for group in _item_groups(items, config, all_choices)
     ]
 
 
@@ -52,14 +54,14 @@ class _ItemGroup(NamedTuple):
     reads: list[Part]
 
 
-def _item_groups(items: Mapping[str, Entry], config: Config) -> Iterator[_ItemGroup]:
+def _item_groups(items: Mapping[str, Entry], config: Config, all_choices: bool) -> Iterator[_ItemGroup]:
     """The paper's benchmarks are scored together. Any other is scored alone, so adding one repeats no scoring."""
     groups: dict[str, dict[str, Entry]] = {}
     for benchmark, entry in items.items():
         label_suffix = "" if benchmark in TASKS else f" on {benchmark}"
         groups.setdefault(label_suffix, {})[benchmark] = entry
     for label_suffix, entries in groups.items():
-        identity = {
+        identity: dict[str, Any] = {
             "items": {benchmark: entry.counts["fingerprint"] for benchmark, entry in entries.items()},
             "libraries": library_versions("lm-eval"),
         }
@@ -69,4 +71,9 @@ def _item_groups(items: Mapping[str, Entry], config: Config) -> Iterator[_ItemGr
             "batch_size": config.eval.batch_size,
             "device": config.executor.device,
         }
+        # Held-out text has no choices, so its scores serve every setting. Nor has a stock task without answers.
+        has_choices = all(name in TASKS or entry.counts.get("has_answers") for name, entry in entries.items())
+        if has_choices and not all_choices:
+            identity["choices"] = "right"
+            context["right_only"] = True
         yield _ItemGroup(label_suffix, identity, context, [Part(entry) for entry in entries.values()])

@@ -18,7 +18,14 @@ RESULTS_FILE = "results.jsonl"
 
 
 def score_model(
-    out: Output, model: str, revision: str, items: dict[str, Path], limit: int, batch_size: int, device: str
+    out: Output,
+    model: str,
+    revision: str,
+    items: dict[str, Path],
+    limit: int,
+    batch_size: int,
+    device: str,
+    right_only: bool = False,
 ) -> Counts:
     """`items` has either some of the paper's tasks, or one stock task, or the held-out corpus."""
     from eval.score import score_items, score_passages
@@ -30,7 +37,7 @@ def score_model(
     first = next(iter(items))
     counts: Counts
     if first in TASKS:
-        results = list(score_items(scorer, rendered, out.report_progress))
+        results = list(score_items(scorer, rendered, out.report_progress, right_only))
         counts = {"tasks": task_scores(results)}
     elif first == HELD_OUT:
         results = list(score_passages(scorer, rendered[first]))
@@ -41,7 +48,7 @@ def score_model(
         stock = StockTask(first, limit)
         if json.loads(json.dumps(stock.prompts)) != rendered[first]:
             raise UserError(f"The task {first} has changed. To score every run on it anew, delete {items[first]}.")
-        results, scores = stock.score(scorer)
+        results, scores = stock.score(scorer, right_only)
         counts = {"tasks": {first: scores}}
     (out / RESULTS_FILE).write_text("".join(f"{json.dumps(result, default=str)}\n" for result in results))
     return counts

@@ -1,9 +1,12 @@
 import math
+from random import Random
 
 import pytest
 import torch
+from lm_eval.evaluator import evaluate
 
-from eval.benchmarks import find_task_file, task_scores
+from eval.benchmarks import find_task_file, overall, task_scores
+from eval.harness import task_config, task_over
 from eval.items import Item, sample_items
 from eval.rows import file_rows
 from eval.score import score_items, score_passages
@@ -44,6 +47,45 @@ def test_scores_equal_a_plain_forward_pass(random_model, context):
     assert result["bits_per_byte"] == pytest.approx(-expected[0] / math.log(2) / 8, abs=1e-4)
     assert result["acc"] == (max(expected) == expected[0])
     assert result["acc_norm"] == (max(per_character) == per_character[0])
+
+
+def random_items(count):
+    """Some have equal answers, or a context that ends with a space or is longer than the model's."""
+    random = Random(0)
+
+    def text(most_words):
+        return " ".join(random.choices(["the", "a", "café", "1", "of"], k=random.randint(1, most_words)))
+
+    return [
+        Item(
+            index=index,
+            subject=random.choice("xy"),
+            context=text(40) + random.choice(["", " "]),
+            choices=[f"{text(3)}." for _ in range(4)],
+            gold=random.randrange(4),
+        )
+        for index in range(count)
+    ]
+
+
+@pytest.mark.parametrize("task", ["piqa", "winogrande"])
+def test_results_are_those_of_lm_evals_own_evaluation(random_model, task):
+    scorer, items = random_model(), random_items(60)
+    config = task_config(task) | {"doc_to_text": "context", "doc_to_choice": "choices", "doc_to_target": "gold"}
+    evaluated = evaluate(scorer, {"tasks": {config["task"]: task_over(items, config)}}, bootstrap_iters=0)
+    for ours, theirs in zip(score_items(scorer, {task: items}), evaluated["samples"][config["task"]], strict=True):
+        assert (ours["acc"], ours["acc_norm"]) == (theirs["acc"], theirs["acc_norm"])
+        assert ours["log_probabilities"] == [value for value, _ in theirs["filtered_resps"]]
+
+
+def test_right_answers_alone_give_the_same_bits_per_byte_and_no_accuracy(random_model):
+    scorer, items = random_model(), {"piqa": random_items(40), "winogrande": random_items(20)}
+    whole, right = list(score_items(scorer, items)), list(score_items(scorer, items, right_only=True))
+    assert [row["bits_per_byte"] for row in right] == pytest.approx([row["bits_per_byte"] for row in whole], abs=1e-5)
+    assert task_scores(right)["piqa"].keys() == {"n", "bits_per_byte"}
+    assert overall(task_scores(right)) == pytest.approx(overall(task_scores(whole)) | {"aggregate": None})
+    # An accuracy over some of the tasks would pass for one over all.
+    assert overall(task_scores(whole) | {"piqa": task_scores(right)["piqa"]})["aggregate"] is None
 
 
 def test_scores_follow_the_model_and_not_the_batch_size(random_model):
