@@ -29,7 +29,7 @@ EXAMPLES = f"""examples:
 `{PROGRAM} COMMAND --help` shows a command's own keys."""
 SHARED_KEYS = "Every command takes workdir=DIR and json=true. `--cfg job` lists all keys with their values."
 EXPERIMENT_KEYS = (
-    "It also takes the keys that define an experiment: experiment, variant, seed, source, rules, scale, eval."
+    "It also takes the keys that define an experiment: experiment, variant, seed, source, rules, scale, eval, edition."
 )
 
 
@@ -87,11 +87,13 @@ def _help(command: Command) -> str:
 
 
 def _show_config(arguments: argparse.Namespace) -> None:
+    from fineweb_ablate.commands.keys import command_keys
     from fineweb_ablate.config.compose import show_config
     from fineweb_ablate.store.command_line import CommandLine
 
     overrides = COMMANDS[arguments.command].as_overrides(arguments.overrides)
-    show_config(CommandLine(overrides, arguments.config_dir, arguments.multirun), arguments.cfg, arguments.resolve)
+    line = CommandLine(overrides, arguments.config_dir, arguments.multirun)
+    show_config(line, command_keys(), arguments.cfg, arguments.resolve)
 
 
 def _execute(arguments: argparse.Namespace) -> int:

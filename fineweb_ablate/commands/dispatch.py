@@ -19,7 +19,7 @@ from fineweb_ablate.commands.destinations import check_destinations
 from fineweb_ablate.commands.execution import Execution, launch_points
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import Command, load
-from fineweb_ablate.config.compose import compose
+from fineweb_ablate.config.compose import compose, notes_on_edition
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.executors.work_log import WorkLog
 from fineweb_ablate.executors.worker_pool import worker_pool
@@ -29,6 +29,7 @@ from fineweb_ablate.results.recall import read_typed, recall
 from fineweb_ablate.stages.registry import all_stages
 from fineweb_ablate.store.command_line import CommandLine
 from fineweb_ablate.store.files import check_is_folder
+from fineweb_ablate.store.records import read_record
 from fineweb_ablate.text import unknown
 
 # Besides the stages, executor.stages takes these groups of them.
@@ -69,7 +70,10 @@ def _read(command: Command, line: CommandLine, receive: Receiver) -> None:
     wants_config = "config" in inspect.signature(answer).parameters
     with offline(typed.config.offline):
         for stored in recall(typed, command.needs_results):
-            receive(typed.config, answer(stored, typed.config) if wants_config else answer(stored))
+            outcome = answer(stored, typed.config) if wants_config else answer(stored)
+            record = read_record(stored.store.folder, stored.record_id)
+            its_line = record.line_in(stored.store.folder) if record else typed.experiments[0].command_line
+            receive(typed.config, _with_note_on_edition(outcome, its_line))
 
 
 def _compute(command: Command, line: CommandLine, receive: Receiver, one_experiment: bool) -> None:
@@ -88,7 +92,13 @@ def _compute(command: Command, line: CommandLine, receive: Receiver, one_experim
     with offline(any(experiment.config.offline for experiment in experiments)), worker_pool() as pool:
         launched = launch_points(command, composed, launcher) if launcher and command.work else None
         for experiment in experiments:
-            receive(experiment.config, Execution(command, experiment, pool, launched).outcome())
+            outcome = Execution(command, experiment, pool, launched).outcome()
+            receive(experiment.config, _with_note_on_edition(outcome, experiment.command_line))
+
+
+def _with_note_on_edition(outcome: Outcome, line: CommandLine) -> Outcome:
+    """The note is for whoever gives the command, and so stays out of reports and cards."""
+    return outcome._replace(notes=[*notes_on_edition(line), *outcome.notes])
 
 
 def _check(command: Command, config: Config) -> None:

@@ -4,10 +4,12 @@
     composed, launcher = compose(line)   # ready to run: one experiment, of two points
     experiments = outline(line)          # the same experiment, for a reader of stored results
 
-Neither changes the process's folder, its environment or its Hydra state.
+Both take the defaults of the edition that the store has recorded for the experiment. Neither changes the process's
+folder, its environment or its Hydra state.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -18,8 +20,10 @@ from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.types import RunMode
 from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
 
 from fineweb_ablate.config.binding import Binding, Bound, Unbound
+from fineweb_ablate.config.editions import newest_edition, recorded_editions
 from fineweb_ablate.config.files import recipe_files
 from fineweb_ablate.config.hydra_session import CONFIG_NAME, config_dir_of, hydra_for
 from fineweb_ablate.config.overrides import adapt
@@ -69,24 +73,51 @@ def outline(line: CommandLine, command_keys: Sequence[str] = ()) -> list[Experim
     return [experiment for experiment, _ in composed]
 
 
-def show_config(line: CommandLine, part: str, resolve: bool) -> None:
+def show_config(line: CommandLine, command_keys: Sequence[str], part: str, resolve: bool) -> None:
     """Print the configuration as YAML. `part` is "job", "hydra" or "all", as in Hydra's --cfg."""
     overrides = [adapt(override, multirun=False) for override in line.overrides]
     with hydra_for(line) as hydra:
+        # A configuration with missing values can still be shown.
+        with suppress(OmegaConfBaseException, UserError):
+            _, points = _points(hydra, replace(line, multirun=False), command_keys)
+            overrides = _with_edition(overrides, points[0].edition)
         hydra.show_cfg(CONFIG_NAME, overrides, cfg_type=part, package=None, resolve=resolve)
+
+
+def notes_on_edition(line: CommandLine) -> list[str]:
+    """A note if the composed or recorded `line` has other settings than it would have as a new experiment."""
+    if line.edition == newest_edition() or line.only("edition").overrides:
+        return []
+    try:
+        with hydra_for(line) as hydra:
+            config, as_new = _points_as_typed(hydra, line)
+            as_begun = [_under_edition(hydra, config, point, line.edition) for point in as_new]
+    except UserError:
+        # A finished experiment is read even if its files are gone.
+        return []
+    changed = dict.fromkeys(
+        key
+        for new, begun in zip(as_new, as_begun, strict=True)
+        for key in new.values
+        if new.values[key] != begun.values.get(key)
+    )
+    if not changed:
+        return []
+    return [
+        f"This experiment goes on with the defaults that it began with (edition={line.edition}), so its runs stay "
+        f"valid. New experiments have other settings under {' and '.join(changed)}: for those, add "
+        f"edition={as_new[0].edition}, which starts it anew."
+    ]
 
 
 def _compose(
     line: CommandLine, command_keys: Sequence[str], binding: Binding, *, merges: bool
 ) -> tuple[list[Composed], LauncherChoice | None]:
     with hydra_for(line) as hydra:
-        overrides = [adapt(override, line.multirun) for override in line.overrides]
-        config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN if line.multirun else RunMode.RUN)
-        # An experiment's file can ask for a sweep too.
-        is_multirun = line.multirun or config.hydra.mode == RunMode.MULTIRUN
-        points = _sweep_points(hydra, config) if is_multirun else [SweepPoint(overrides, _plain_values(config))]
+        config, points = _points(hydra, line, command_keys)
+        is_multirun = _is_multirun(line, config)
         for point in points:
-            point.values["select"]["scales"] = _named_scales(hydra, point.values["select"]["scales"])
+            point.values["select"]["scales"] = _named_scales(hydra, point.values["select"]["scales"], point.edition)
         launcher = None
         if is_multirun and not config.hydra.launcher._target_.endswith(".BasicLauncher"):
             launcher = LauncherChoice(hydra.config_loader, config)
@@ -102,11 +133,58 @@ def _compose(
         origin: dict[str, Any] = {
             "sweep_id": _sweep_id(group, points),
             "sweep_position": position,
-            "command_line": _without_narrowing(without_command, whole, points),
+            "command_line": _without_narrowing(replace(without_command, edition=group[0].edition), whole, points),
         }
         work = [(point.overrides, replace(part, **origin)) for point, part in zip(group, parts, strict=True)]
         composed.append(Composed(replace(whole, **origin), work))
     return composed, launcher
+
+
+def _points(hydra: Hydra, line: CommandLine, command_keys: Sequence[str]) -> tuple[DictConfig, list[SweepPoint]]:
+    """Hydra's configuration of the whole line, and each point under the edition that it goes on with."""
+    config, points = _points_as_typed(hydra, line)
+    if line.only("edition").overrides:
+        return config, points
+    editions = [line.edition] * len(points) if line.edition else recorded_editions(line.without(*command_keys), points)
+    return config, [
+        _under_edition(hydra, config, point, edition) for point, edition in zip(points, editions, strict=True)
+    ]
+
+
+def _points_as_typed(hydra: Hydra, line: CommandLine) -> tuple[DictConfig, list[SweepPoint]]:
+    overrides = [adapt(override, line.multirun) for override in line.overrides]
+    config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN if line.multirun else RunMode.RUN)
+    return config, _sweep_points(hydra, config) if _is_multirun(line, config) else [_point(overrides, config)]
+
+
+def _is_multirun(line: CommandLine, config: DictConfig) -> bool:
+    # An experiment's file can ask for a sweep too.
+    return line.multirun or config.hydra.mode == RunMode.MULTIRUN
+
+
+def _under_edition(hydra: Hydra, config: DictConfig, point: SweepPoint, edition: str | None) -> SweepPoint:
+    """The point with that edition's values. Its overrides stay as typed, since records are found by them."""
+    if edition in (None, point.edition):
+        return point
+    if edition not in hydra.config_loader.get_group_options("edition"):
+        raise UserError(
+            f"This experiment began with edition={edition}, which this release does not have. "
+            f"Upgrade, or add edition={point.edition} to start it anew."
+        )
+    return _point(
+        point.overrides, hydra.config_loader.load_sweep_config(config, _with_edition(point.overrides, edition))
+    )
+
+
+def _with_edition(overrides: list[str], edition: str) -> list[str]:
+    return [*CommandLine(tuple(overrides)).without("edition").overrides, f"edition={edition}"]
+
+
+def _point(overrides: list[str], config: DictConfig) -> SweepPoint:
+    edition = config.hydra.runtime.choices.get("edition")
+    if not edition:
+        raise UserError(f"edition must name a set of defaults, such as {newest_edition()}.")
+    return SweepPoint(overrides, _plain_values(config), edition)
 
 
 def _sweep_points(hydra: Hydra, config: DictConfig) -> list[SweepPoint]:
@@ -119,17 +197,14 @@ def _sweep_points(hydra: Hydra, config: DictConfig) -> list[SweepPoint]:
     (combinations,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
     if not combinations:
         raise UserError("The sweep has no values.")
-    return [
-        SweepPoint(overrides, _plain_values(hydra.config_loader.load_sweep_config(config, overrides)))
-        for overrides in combinations
-    ]
+    return [_point(overrides, hydra.config_loader.load_sweep_config(config, overrides)) for overrides in combinations]
 
 
-def _named_scales(hydra: Hydra, names: object) -> dict[str, Any]:
+def _named_scales(hydra: Hydra, names: object, edition: str) -> dict[str, Any]:
     """The values of each named scale, as its file has them: the command line's overrides do not apply."""
     scales = {}
     for name in names if isinstance(names, list) else [names]:
-        config = hydra.compose_config(CONFIG_NAME, [f"scale={name}"], RunMode.RUN)
+        config = hydra.compose_config(CONFIG_NAME, [f"scale={name}", f"edition={edition}"], RunMode.RUN)
         scales[str(name)] = _plain_values(config)["scale"]
     return scales
 

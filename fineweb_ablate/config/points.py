@@ -23,6 +23,8 @@ class SweepPoint(NamedTuple):
     overrides: list[str]
     # The whole configuration, composed but not yet validated.
     values: dict[str, Any]
+    # The edition of the defaults that gave those values.
+    edition: str
 
     @property
     def given(self) -> dict[str, str]:

@@ -19,10 +19,16 @@ from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.inputs.digests import file_digests
 from fineweb_ablate.results.catalog import InputFiles, Origins
 from fineweb_ablate.stages.registry import all_stages
-from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.keys import key_of, later_defaults
 from fineweb_ablate.store.tasks import Task, library_versions
 
 CHANGES_NAMED = 6
+LATER_SETTINGS = (
+    ("eval", "choices"),
+    ("experiment", "baseline_seeds"),
+    ("experiment", "design"),
+    ("experiment", "runs"),
+)
 
 
 def origins_of(experiment: Experiment, tasks: Iterable[Task]) -> Origins:
@@ -72,6 +78,11 @@ def definition_of(experiment: Experiment) -> dict[str, str]:
         "eval": [config.eval.data, config.eval.tasks, config.eval.extra_tasks, config.eval.limit, config.eval.held_out],
         "experiment.seeds": config.experiment.seeds,
     }
+    # Earlier catalogs have no part for a later setting, so there is none while it has its default.
+    for group, key in LATER_SETTINGS:
+        settings = getattr(config, group)
+        if getattr(settings, key) != later_defaults(type(settings))[key]:
+            parts[f"{group}.{key}"] = getattr(settings, key)
     for variant in experiment.variants:
         parts[f"variant {variant}"] = [
             [_recipe_definition(experiment, recipe), share]

@@ -23,6 +23,8 @@ def other_settings(graph: Graph, runs: Sequence[Run]) -> dict[Run, str]:
         if graph.has_stream(run) and store.has_counts(graph.train(run)):
             if tasks := _tasks_with_other_items(graph, run, evals):
                 phrases[run] = f"not scored on these items of {', '.join(tasks)}"
+            elif _is_scored_with_other_choices(graph, run, evals):
+                phrases[run] = f"not scored with eval.choices={graph.config.eval.choices}"
             continue
         fingerprints = _fingerprints_of_same_documents(graph, run, streams)
         differences = [
@@ -90,3 +92,19 @@ def _tasks_with_other_items(graph: Graph, run: Run, evals: Sequence[Manifest]) -
         for name, task in graph.items.items()
         if not store.has_counts(task) or (name, store.counts(task)["fingerprint"]) not in scored
     ]
+
+
+def _is_scored_with_other_choices(graph: Graph, run: Run, evals: Sequence[Manifest]) -> bool:
+    """Whether a checkpoint lacks a score that it has on more or fewer of the same items' answers."""
+    store, trained = Store(graph.store), graph.train(run).name
+    stored = [
+        (manifest["settings"]["step"], manifest["identity"]["items"], manifest["identity"].get("choices"))
+        for manifest in evals
+        if manifest["inputs"].get("run") == trained
+    ]
+    return bool(stored) and any(
+        (step, task.identity["items"], None if "choices" in task.identity else "right") in stored
+        for step, tasks in graph.evals(run).items()
+        for task in tasks
+        if not store.has_counts(task)
+    )

@@ -141,7 +141,7 @@ def id_of(experiment: Experiment) -> str:
     """
     config, line = experiment.config, experiment.command_line
     plain_id = record_id(config.store, line, experiment.sweep_id)
-    if config.experiment.name and not config.experiment.candidates and not config.anneal.enabled:
+    if config.experiment.name and not experiment.depends_on_baseline:
         return plain_id
     baseline = line.value_of(*BASELINE_KEYS)
     further_id = id_with_baseline(plain_id, line)

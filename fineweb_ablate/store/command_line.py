@@ -12,6 +12,7 @@ BASELINE_KEYS = ("baseline", "experiment.baseline")
 JUDGING_KEYS = (
     *BASELINE_KEYS,
     "experiment.metric",
+    "experiment.weights",
     "experiment.min_gain",
     "experiment.max_tokens_removed",
     "experiment.earlier_looks",
@@ -26,6 +27,8 @@ class CommandLine:
     multirun: bool = False
     # Where it was typed. Its relative paths start there.
     folder: Path = field(default_factory=Path.cwd)
+    # The edition of the defaults that it is read with. None until it has been composed.
+    edition: str | None = None
 
     def without(self, *keys: str) -> "CommandLine":
         """The same line without the overrides of these keys, or of the keys below them."""

@@ -4,13 +4,15 @@
 
     {"format": 1, "id": "5be31a07", "name": "demo", "command_line": {...}, "has_variants": true,
      "last_used": 1798372800.0, "entries": {"train raw seed 1": ["train/585d2d11bcdaf6c24297635e"], ...}}
+
+The command line includes the edition of the defaults that the experiment began with.
 """
 
 import os
 import secrets
 import time
 from collections.abc import Iterable, Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +28,8 @@ from fineweb_ablate.store.tasks import Task, walk
 FORMAT_VERSION = 1
 # A search has a record of its own, so that neither it nor its experiment supersedes the other's runs.
 SEARCH_SUFFIX = "-selected"
+# That of every record from before there were editions.
+FIRST_EDITION = "first"
 
 # For each task's label, its entries as STAGE/KEY.
 Entries = dict[str, set[str]]
@@ -82,6 +86,15 @@ def read_record(store: Path, record_id: str) -> Record | None:
 def read_records(store: Path) -> list[Record]:
     """All of the store's records, the latest first."""
     return sorted(map(_read, (store / "experiments").glob("*.json")), key=lambda record: -record.last_used)
+
+
+def readable_records(store: Path) -> list[Record]:
+    """The same without the damaged ones, for a command that another experiment's damage must not stop."""
+    records = []
+    for file in (store / "experiments").glob("*.json"):
+        with suppress(UserError, OSError):
+            records.append(_read(file))
+    return sorted(records, key=lambda record: -record.last_used)
 
 
 def request_cancellation(store: Path, record_id: str) -> bool:
@@ -170,6 +183,8 @@ def _cancellation_file(store: Path, record_id: str) -> Path:
 
 def _read(file: Path) -> Record:
     try:
-        return RECORD.validate_python(read_versioned(file, FORMAT_VERSION))
+        record = RECORD.validate_python(read_versioned(file, FORMAT_VERSION))
     except (ValueError, KeyError, TypeError) as error:
         raise UserError(f"{file} is damaged. Delete it, and run its experiment again before any `gc`.") from error
+    line = record.command_line
+    return replace(record, command_line=replace(line, edition=line.edition or FIRST_EDITION))

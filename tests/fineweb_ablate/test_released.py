@@ -85,7 +85,7 @@ def funnel_table(output):
 
 def test_this_code_trains_the_same_runs_to_the_bit(made_by_release, folder):
     shutil.rmtree(folder / "workdir")
-    output = ablate_json("run", *RUN, cwd=folder)
+    output = ablate_json("run", *RUN, "edition=first", cwd=folder)
     assert logged_losses(folder) == logged_losses(made_by_release[0]) != {}
     assert results(output) == results(made_by_release[1])
 
@@ -94,6 +94,10 @@ def test_no_run_is_trained_again_and_no_look_is_spent(made_by_release, folder):
     output = ablate_json("run", *RUN, cwd=folder)
     assert "train" not in stages(output["computed"])
     assert results(output) == results(made_by_release[1])
+    assert any("add edition=second" in note for note in output["notes"])
+
+    extended = ablate_json("train", *RUN, "variant=raw", "experiment.seeds=[1,2,3]", cwd=folder)
+    assert [label for label in extended["computed"] if label.startswith("train")] == ["train raw seed 3"]
 
 
 @pytest.mark.parametrize("arguments", [RUN, []], ids=["as typed", "recalled"])
