@@ -82,6 +82,8 @@ class TrainConfig:
     """The largest norm of the whole gradient. A larger one is scaled down to it."""
     optimizer: str = "adamw"
     """A name in `optimizers.OPTIMIZERS`."""
+    sampling: Literal["documents", "windows"] = "documents"
+    """What the run's stream is a sample of: whole documents, or parts of them that are one sequence long."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch_size", "learning_rate", "checkpoint_every", "gradient_clip"):

@@ -1,16 +1,7 @@
 """The optimisers that `TrainConfig.optimizer` can name.
 
 To add one, write a function like `adamw` and list it in `OPTIMIZERS`. The function returns a part for each torch
-optimiser that it uses, and each weight belongs to exactly one part. So a method that treats matrices differently is:
-
-    def muon(weights, train):
-        import torch
-
-        matrices = {name: weight for name, weight in weights.items() if ".layers." in name and weight.ndim == 2}
-        the_rest = {name: weight for name, weight in weights.items() if name not in matrices}
-        optimizer = torch.optim.Muon(matrices.values(), lr=train.learning_rate, weight_decay=train.weight_decay)
-        part = OptimizerPart(optimizer, initial_state=lambda weight: {"momentum_buffer": torch.zeros_like(weight)})
-        return [part, *adamw(the_rest, train)]
+optimiser that it uses, and each weight belongs to exactly one part. `muon` is an example with two parts.
 
 torch is imported inside the functions, since every command checks its config against `OPTIMIZERS`.
 """
@@ -58,7 +49,23 @@ def adamw(weights: Mapping[str, Tensor], train: TrainConfig) -> list[OptimizerPa
     return [OptimizerPart(optimizer, initial_state)]
 
 
-OPTIMIZERS: dict[str, Callable[[Mapping[str, Tensor], TrainConfig], list[OptimizerPart]]] = {"adamw": adamw}
+def muon(weights: Mapping[str, Tensor], train: TrainConfig) -> list[OptimizerPart]:
+    """Muon for the blocks' matrices, and AdamW for the embedding and the norms, at one learning rate."""
+    import torch
+
+    from training.muon import Muon
+
+    matrices = {name: weight for name, weight in weights.items() if ".layers." in name and weight.ndim == 2}
+    the_rest = {name: weight for name, weight in weights.items() if name not in matrices}
+    optimizer = Muon(matrices.values(), lr=train.learning_rate, weight_decay=train.weight_decay)
+    part = OptimizerPart(optimizer, initial_state=lambda weight: {"momentum_buffer": torch.zeros_like(weight)})
+    return [part, *adamw(the_rest, train)]
+
+
+OPTIMIZERS: dict[str, Callable[[Mapping[str, Tensor], TrainConfig], list[OptimizerPart]]] = {
+    "adamw": adamw,
+    "muon": muon,
+}
 
 
 class ScheduledOptimizer:

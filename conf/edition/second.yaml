@@ -1,4 +1,4 @@
 # @package _global_
 # The defaults of a new experiment.
 defaults:
-  - override /scale: tiny
+  - override /scale: screen

@@ -17,6 +17,7 @@ train:
   weight_decay: 0.1
   gradient_clip: 1.0
   optimizer: adamw
+  sampling: documents
   checkpoint_every: 1000
   precision: bf16
 runtime:
@@ -28,3 +29,4 @@ runtime:
   peak_tflops: null
 tokenizer: gpt2
 start_from: null
+checkpoints_averaged: 3

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pydantic import PositiveInt
+
 from data_pipeline.tokenizer import BYTE_TOKENS
 from training.config import ModelConfig, RuntimeConfig, TrainConfig
 
@@ -21,6 +23,8 @@ class ScaleConfig:
     tokenizer: str = GPT2
     # A Llama checkpoint to train on from, as a folder or a name on the hub. None starts from random weights.
     start_from: str | None = None
+    # A run's score is the mean of this many last checkpoints. After a decay to zero, the last alone is best.
+    checkpoints_averaged: PositiveInt = 3
 
     def __post_init__(self) -> None:
         if self.tokenizer == GPT2 and not BYTE_TOKENS < self.model.vocab_size <= GPT2_VOCAB_SIZE:

@@ -111,12 +111,16 @@ class VariantGraph:
 
     def stream(self, seed: str, tokens: int) -> Task:
         documents = [shard.documents for shard in self.shards]
+        # The last input token needs a target after it.
+        settings = {"seed": seed, "length": tokens + 1}
+        scale = self.config.scale
+        if scale.train.sampling == "windows":
+            settings["window"] = scale.model.sequence_length
         return Task(
             STREAM,
             f"stream {self.name} seed {seed}",
             inputs={"documents": documents, **self.training_supply.inputs, "tokenizer": self.tokenizer},
-            # The last input token needs a target after it.
-            settings={"seed": seed, "length": tokens + 1},
+            settings=settings,
         )
 
     def contamination(self, index: Task) -> Task:

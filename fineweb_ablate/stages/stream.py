@@ -4,21 +4,33 @@ from pathlib import Path
 
 from data_pipeline.stream import TokenShard, write_stream
 from data_pipeline.tokenizer import describe
+from data_pipeline.windows import write_window_stream
 from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE
 from fineweb_ablate.store.tasks import Counts, Output, Stage, Task
 
 
 def make_stream(
-    out: Output, documents: list[Path], masks: list[Path], shards: list[Path], tokenizer: Path, seed: str, length: int
+    out: Output,
+    documents: list[Path],
+    masks: list[Path],
+    shards: list[Path],
+    tokenizer: Path,
+    seed: str,
+    length: int,
+    window: int | None = None,
 ) -> Counts:
-    """The fingerprint is a hash of the tokens, on which training is keyed."""
+    """Samples whole documents, or windows of that many tokens. Training is keyed on the tokens' fingerprint."""
     token_shards = [
         TokenShard(table / ROWS, mask / ROWS, shard / TOKEN_FILE, shard / ROWS)
         for table, mask, shard in zip(documents, masks, shards, strict=True)
     ]
     facts = describe(tokenizer)
-    fingerprint = write_stream(token_shards, seed, length, facts["end_of_text"], facts["dtype"], out / TOKEN_FILE)
-    return {"fingerprint": fingerprint, "dtype": facts["dtype"]}
+    end_of_text, dtype = facts["end_of_text"], facts["dtype"]
+    if window:
+        fingerprint = write_window_stream(token_shards, seed, length, window, end_of_text, dtype, out / TOKEN_FILE)
+    else:
+        fingerprint = write_stream(token_shards, seed, length, end_of_text, dtype, out / TOKEN_FILE)
+    return {"fingerprint": fingerprint, "dtype": dtype}
 
 
 def stream_length(task: Task) -> int:

@@ -16,7 +16,11 @@ from fineweb_ablate.store.tasks import walk
 from training.config import ModelConfig, TrainConfig
 
 # An entry made at one of these defaults does not name the field. Under another default it would be reused wrongly.
-LATER_DEFAULTS = {"TrainConfig.optimizer": "adamw"}
+LATER_DEFAULTS = {
+    "ScaleConfig.checkpoints_averaged": 3,
+    "TrainConfig.optimizer": "adamw",
+    "TrainConfig.sampling": "documents",
+}
 
 MODEL = ModelConfig(layers=1, width=16, heads=2, mlp_width=32, vocab_size=512, sequence_length=32)
 TRAIN = TrainConfig(steps=20, batch_size=4, learning_rate=0.01, warmup_steps=2, checkpoint_every=5, precision="fp32")

@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import pytest
 import torch
-from ranks import END_OF_TEXT, MODEL, RUNTIME, TRAIN, curve, outcome, train_here
+from ranks import END_OF_TEXT, MODEL, RUNTIME, TRAIN, curve, outcome, train_here, train_on
 
 from training.model import build_model
+from training.muon import Muon
 from training.optimizers import OPTIMIZERS, OptimizerPart, adamw
 from training.step import Stepper
 from training.world import World
@@ -39,6 +40,34 @@ def test_every_optimizer_trains_and_resumes_bit_for_bit(reference, new_run, name
     assert "Stopped, and saved after step 7" in train_here(broken, mishaps={6: signal.SIGTERM})
     assert train_here(broken) == "Resuming after step 7."
     assert outcome(broken) == outcome(unbroken)
+
+
+@pytest.mark.parametrize("shape", [(16, 16), (48, 16), (16, 48)])
+def test_muon_follows_torchs_own(shape):
+    torch.manual_seed(0)
+    start = torch.randn(shape)
+    ours, theirs = start.clone(), start.clone()
+    muon = Muon([ours], lr=0.1, weight_decay=0.3)
+    muon.state[ours] = {"momentum_buffer": torch.zeros(shape)}
+    reference = torch.optim.Muon([theirs], lr=0.1, weight_decay=0.3, adjust_lr_fn="match_rms_adamw")
+    for _ in range(5):
+        ours.grad = theirs.grad = torch.randn(shape)
+        muon.step()
+        reference.step()
+    # torch's works in bf16.
+    assert (ours - theirs).norm() < 0.02 * (theirs - start).norm()
+
+
+@pytest.mark.ranks
+@pytest.mark.slow
+def test_muon_on_shards_matches_one_process_and_resumes_on_other_ranks(new_run):
+    train = replace(TRAIN, optimizer="muon")
+    alone, sharded = new_run(train), new_run(train, parallelism="fsdp")
+    assert train_here(alone) == ""
+    # Three ranks cannot share 16 rows evenly.
+    assert "Stopped, and saved after step 9" in train_on(sharded, 3, mishaps={8: signal.SIGTERM})
+    assert train_here(sharded) == "Resuming after step 9."
+    assert curve(sharded) == pytest.approx(curve(alone), rel=1e-4)
 
 
 def test_the_schedule_reaches_every_group_of_every_part():
