@@ -11,6 +11,8 @@ from fineweb_ablate.stages.formats import VALUES_FILE
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Counts
 
+# With no minus before a zero.
+FORECAST_FORMAT = "+z.4f"
 # `scale=tiny` is far below this, and `scale=20m` above it.
 FEW_PARAMETERS = 5_000_000
 

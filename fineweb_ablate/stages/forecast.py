@@ -1,18 +1,20 @@
-"""The stages of a forecast: one gathers the target text, and one scores a recipe's token counts on it.
+"""The stages of a forecast: they gather the target text, and score token counts on it.
 
 A target's entry holds `Target.rates`, and a forecast's the recipe's `frequencies`, each in `values.npy`.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
 from data_pipeline.forecast import Target, TokenizedDocuments, frequencies, halves_of, map_tokens
 from data_pipeline.masks import read_kept_rows
-from data_pipeline.tables import read_column
+from data_pipeline.tables import read_column, write_columns
 from data_pipeline.tokenizer import load_tokenizer, token_dtype
+from data_pipeline.tokens import token_ids
 from eval import unscored
 from eval.benchmarks import HELD_OUT, TASKS
 from eval.items import sample_of
@@ -103,6 +105,16 @@ def _count_kept(target: Target, documents: Path, mask: Path, shard: Path, dtype:
     return target.count(tokenized, groups=np.zeros(len(lengths), int), copies=copies)[0]
 
 
+def tokenize_sample(out: Output, tokenizer: Path, texts: Sequence[str]) -> Counts:
+    """Writes a few given texts as the `tokens` stage writes a shard, for `discover`."""
+    loaded = load_tokenizer(tokenizer)
+    documents = [list(chain.from_iterable(token_ids(loaded, text))) for text in texts]
+    np.fromiter(chain.from_iterable(documents), token_dtype(loaded)).tofile(out / TOKEN_FILE)
+    write_columns(out / ROWS, tokens=np.array([len(ids) for ids in documents], np.int64))
+    return {"documents": len(texts)}
+
+
 TARGET = Stage("target", version=1, function=target_of_benchmarks)
 HELD_OUT_TARGET = replace(TARGET, function=target_of_held_out)
 FORECAST = Stage("forecast", version=1, function=forecast_recipe)
+SAMPLE_TOKENS = Stage("sample_tokens", version=1, function=tokenize_sample)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.forecast import Target
+from eval.benchmarks import TASKS
 from fineweb_ablate.errors import Cancelled, StageFailed
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.forecast import target_task
@@ -44,4 +45,7 @@ def prepare_target(
     if not counts["is_enough"]:
         notes.append(note_on_too_little_text(counts))
         return None
+    is_on_english_tasks = all(source in TASKS for source in counts["texts"])
+    if is_on_english_tasks and config.language and not config.language.startswith("eng"):
+        notes.append(f"Forecasts are of English benchmarks. For {config.language}, set eval=language or eval=held_out.")
     return StoredTarget(Target(np.load(store.file(task, VALUES_FILE))), describe_target(counts), counts["dtype"])

@@ -12,11 +12,31 @@ def test_two_planted_defects_become_an_experiment_that_removes_them(shared, tmp_
     assert len(output["rules"]) == 2
     distances = [row["distance"] for row in output["statistics"]]
     assert distances == sorted(distances, reverse=True)
+    forecasts = {f"found_{row['signal']}": row["forecast"] for row in output["statistics"]}
+    first, second = (forecasts[name] for name in output["rules"])
+    assert first > max(second, 0.01)
+    assert all((row["forecast"] is not None) == row["confirmed"] for row in output["statistics"])
+    # The written experiment's own inspection has the same target text, and the whole corpus is the sample.
+    best = next(iter(output["rules"]))
+    inspected = ablate_json("inspect", "-cd", "conf", "experiment=discovered", f"variant={best}", cwd=tmp_path)
+    assert inspected["variants"][best]["forecast"]["target"] == output["forecast"]["target"]
+    assert inspected["variants"][best]["rules"][best]["forecast"] == pytest.approx(first, abs=0.005)
     funnels = ablate_json("data", "-cd", "conf", "experiment=discovered", cwd=tmp_path)["variants"]
     assert list(funnels) == ["unfiltered", *output["rules"], "all_found"]
     assert 120 <= funnels["all_found"]["documents_kept"] <= 135
 
     assert ablate_json(*command, cwd=tmp_path)["computed"] == []
+    only_one = ablate_json(*command, "discover.proposals=1", "out=one.yaml", cwd=tmp_path)
+    assert list(only_one["rules"]) == [best]
+    printed = ablate(*command, cwd=tmp_path).stdout
+    assert "never a verdict" in printed and f"{first:+.4f}" in printed
+
+    without = ablate_json(
+        *command, "eval=quick", "eval.tasks=[piqa]", "eval.limit=9999", "out=by_distance.yaml", cwd=tmp_path
+    )
+    assert without["rules"] == output["rules"] and without["forecast"] is None
+    assert any("There is no forecast" in note for note in without["notes"])
+
     file = tmp_path / "conf/experiment/discovered.yaml"
     edited = file.read_text() + "# Mine"
     file.write_text(edited)

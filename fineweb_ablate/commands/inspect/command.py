@@ -18,6 +18,7 @@ from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.tokenizer import tokenizer_of_scale
 from fineweb_ablate.store.reader import Store
+from fineweb_ablate.workflow.forecast import prepare_target
 from fineweb_ablate.workflow.order import Workflow
 
 # Of the documents that share an id or a URL.
@@ -37,12 +38,13 @@ def inspect(workflow: Workflow) -> Outcome:
     display: list[RenderableType] = []
     notes_on_files = [note for variant in variants for note in variant.notes_on_files]
     all_notes = notes.on_source(experiment, problems=[], notes_on_files=notes_on_files)
+    target = prepare_target(experiment.config, workflow.graph.tokenizer, workflow.ensure, all_notes)
     for variant in variants:
         recipe = experiment.recipes[variant.name]
         shards = shards_to_read(variant.shards, store)
         caveats = _caveats(variant.name, recipe, files_read=len(shards), files=len(variant.shards))
         all_notes = list(dict.fromkeys([*all_notes, *caveats]))
-        inspection = inspect_recipe(variant, shards, store, workflow.ensure)
+        inspection = inspect_recipe(variant, shards, store, workflow.ensure, target)
         inspection["tokenizer"] = tokenizer_of_scale(experiment.config.scale)
         page = write_page(experiment, variant.name, inspection, all_notes)
         inspections[variant.name] = inspection | {"page": str(page)}

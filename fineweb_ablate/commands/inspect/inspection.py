@@ -2,6 +2,8 @@
 
 documents, documents_kept   Counts, of the shards that are read
 rules                       For each rule, `Tally.rule`. An edit also has `edit`, any other `histogram` and `examples`
+                            Its `forecast` is a gain, and its histogram's is `Forecaster.at_thresholds`
+forecast                    The `target` text of those, and the `share_sampled` of documents. All are None without one
 domains                     Those that lose most to the whole recipe
 tokenizer                   What the tokens are counted with, which the command adds
 """
@@ -13,6 +15,7 @@ import numpy as np
 
 from fineweb_ablate.commands.inspect.copies import KeptCopies
 from fineweb_ablate.commands.inspect.examples import Examples
+from fineweb_ablate.commands.inspect.forecast import Forecaster
 from fineweb_ablate.commands.inspect.tally import Tally
 from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.graph.shard import Shard
@@ -21,6 +24,7 @@ from fineweb_ablate.stages.changes import CHANGES
 from fineweb_ablate.stages.signals import SIGNALS
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.workflow.forecast import StoredTarget
 
 # Every signal of this many documents is held in memory.
 MOST_DOCUMENTS = 2_000_000
@@ -52,10 +56,14 @@ def shards_to_read(shards: Sequence[Shard], store: Store) -> list[Shard]:
 
 
 def inspect_recipe(
-    variant: VariantGraph, shards: Sequence[Shard], store: Store, ensure: Callable[[list[Task]], None]
+    variant: VariantGraph,
+    shards: Sequence[Shard],
+    store: Store,
+    ensure: Callable[[list[Task]], None],
+    target: StoredTarget | None,
 ) -> dict[str, Any]:
     """The inspection of these shards of the variant. `ensure` computes the tasks that are not stored."""
-    tallies, changes = [], []
+    tallies, further_tasks = [], []
     for position in range(len(shards[0].segments)):
         segments = [shard.segments[position] for shard in shards]
         further = _further_tasks(variant, shards, position)
@@ -63,10 +71,14 @@ def inspect_recipe(
         texts = [check.texts for segment in segments for check in segment.checks]
         ensure([*documents, *texts, *further.as_list()])
         tallies.append(Tally(store, segments, token_tables=further.tokens, domain_tables=further.domains))
-        changes.append(further.changes)
+        further_tasks.append(further)
 
     rules = {}
-    for position, tally in enumerate(tallies):
+    share_sampled = 1.0
+    for position, (tally, further) in enumerate(zip(tallies, further_tasks, strict=True)):
+        forecaster = Forecaster(tally, further.tokens, target) if target and tally.checks else None
+        if forecaster:
+            share_sampled = min(share_sampled, forecaster.share_sampled)
         examples = Examples(
             tally,
             is_removed_later=_is_removed_later(tallies[position:]),
@@ -74,16 +86,20 @@ def inspect_recipe(
         )
         for index, check in enumerate(tally.checks):
             rule = tally.rule(index)
+            rule["forecast"] = forecaster.of_rule(index) if forecaster else None
             if check.is_edit:
-                rule["edit"] = examples.of_edit(index, changes[position][index])
+                rule["edit"] = examples.of_edit(index, further.changes[index])
             else:
                 rule["histogram"], bins = tally.histogram(index)
+                points = np.array(rule["histogram"]["points"])
+                rule["histogram"]["forecast"] = forecaster.at_thresholds(index, points, bins) if forecaster else None
                 rule["examples"] = examples.beside_thresholds(index, bins)
             rules[check.name] = rule
     return {
         "documents": tallies[0].documents,
         "documents_kept": int((tallies[-1].rules_failed == 0).sum()),
         "rules": rules,
+        "forecast": {"target": target.description, "share_sampled": share_sampled} if target else None,
         "domains": tallies[0].domains_losing((tallies[0].rules_failed > 0) | _is_removed_later(tallies)),
     }
 

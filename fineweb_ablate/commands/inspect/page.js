@@ -24,6 +24,7 @@ let draggedCut;
 const withCommas = (count) => count.toLocaleString("en");
 const countOfDocuments = (count) => `${withCommas(count)} document${count === 1 ? "" : "s"}`;
 const percent = (part, whole) => `${((100 * part) / (whole || 1)).toFixed(1)}%`;
+const signed = (gain) => `${Number(gain.toFixed(4)) < 0 ? "-" : "+"}${Math.abs(gain).toFixed(4)}`;
 // A slider's value is the index of a point.
 const pointIndexOf = (cut) => Number(cut.slider.value);
 const thresholdOf = (cut) => rule.histogram.points[pointIndexOf(cut)];
@@ -80,6 +81,7 @@ function draw() {
   drawBars();
   describeThresholds();
   describeEffect();
+  describeForecast();
   listExamples();
 }
 
@@ -114,6 +116,26 @@ function describeEffect() {
   const alone = describeRemoved(histogram.documents, histogram.tokens);
   const beyond = describeRemoved(histogram.documents_beyond, histogram.tokens_beyond);
   byId("effect").textContent = `Alone it removes ${alone}. Beyond the other rules: ${beyond}.`;
+}
+
+function describeForecast() {
+  const { forecast, drop_share: dropShare } = rule.histogram;
+  byId("forecast").hidden = !forecast;
+  if (!forecast) return;
+  const gain = forecastGain(forecast);
+  byId("forecast").textContent =
+    gain === null
+      ? "There is no forecast here, since no tokens are left."
+      : `Forecast gain over the recipe without this rule: ${dropShare < 1 ? "about " : ""}${signed(gain)} bits per byte.`;
+}
+
+// The thresholds keep a run of bins, and the forecast has a gain for each first and last bin.
+function forecastGain({ first_bins: firstBins, last_bins: lastBins, gains }) {
+  const passesSides = (bin, sides) =>
+    cuts.every((cut) => !sides.includes(cut.side) || PASSES[cut.side](bin, 2 * pointIndexOf(cut) + 1));
+  const first = firstBins.findIndex((bin) => passesSides(bin, ["min", "above"]));
+  const last = lastBins.findLastIndex((bin) => passesSides(bin, ["max", "below"]));
+  return gains[first][last];
 }
 
 function describeRemoved(documentsByBin, tokensByBin) {

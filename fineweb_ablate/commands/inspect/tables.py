@@ -5,6 +5,7 @@ from itertools import groupby
 from typing import Any
 
 from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.results.forecast import FORECAST_FORMAT
 
 Rule = Mapping[str, Any]
 
@@ -25,7 +26,22 @@ def rules_table(rules: Mapping[str, Rule]) -> Table:
         Column("of tokens", ".1%"),
         Column("shares most with"),
     ]
-    return Table(columns, [_rule_row(name, rule) for name, rule in rules.items()])
+    rows = [_rule_row(name, rule) for name, rule in rules.items()]
+    if any(rule["forecast"] is not None for rule in rules.values()):
+        columns.append(Column("forecast", FORECAST_FORMAT))
+        rows = [[*row, rule["forecast"]] for row, rule in zip(rows, rules.values(), strict=True)]
+    return Table(columns, rows)
+
+
+def describe_forecast(forecast: Mapping[str, Any]) -> str:
+    """What the forecasts in `rules_table` are, given the inspection's `forecast`."""
+    share = forecast["share_sampled"]
+    counted = f"the token counts of {100 * share:.2g}% of the documents" if share < 1 else "token counts"
+    return (
+        "A forecast is the gain of the recipe over the same recipe without that rule, in bits per byte: positive is "
+        f"better. It comes from {counted} alone, as a unigram model's score on {forecast['target']}, and is never a "
+        "verdict. An edit's compares the documents that the other rules keep, just before and after it."
+    )
 
 
 def describe_shares(rules: Mapping[str, Rule], tokenizer: str) -> str:
@@ -39,7 +55,7 @@ def describe_shares(rules: Mapping[str, Rule], tokenizer: str) -> str:
         wholes.append(f"{documents:,} documents with {tokens:,} tokens for {span}")
     return (
         f"Shares are of all that a rule reads, which includes what other filters drop: {'; '.join(wholes)}. "
-        f"The tokenizer is {tokenizer}. The last column is a share of the documents that the rule removes. "
+        f'The tokenizer is {tokenizer}. "Shares most with" is a share of the documents that the rule removes. '
         "In a report, a variant's tokens removed are a share of those that its reference keeps."
     )
 

@@ -55,7 +55,7 @@ class Tally:
         self._domain_tables = domain_tables
         self._lengths = {key: read_column(store.file(task, ROWS), "tokens") for key, task in token_tables.items()}
         # What a run would get of each document, after all edits.
-        self.final_tokens = self._tokens_in(segment.texts for segment in segments)
+        self.final_tokens = self.tokens_in(segment.texts for segment in segments)
         self.documents = len(self.final_tokens)
 
         # Each has an array for each check.
@@ -83,7 +83,7 @@ class Tally:
         check, fails, passes_others = self.checks[index], self.fails[index], self.passes_others(index)
         tokens_read = self._tokens_read(index)
         if check.is_edit:
-            tokens_lost = tokens_read - self._tokens_in(segment.checks[index].table for segment in self.segments)
+            tokens_lost = tokens_read - self.tokens_in(segment.checks[index].table for segment in self.segments)
             tokens_lost_to_runs = tokens_lost
         else:
             tokens_lost = tokens_read * fails
@@ -160,12 +160,13 @@ class Tally:
             signals.append(_Signal(values, fails=failing(values, check.column, check.bounds, documents)))
         return signals
 
-    def _tokens_in(self, texts: Iterable[Task]) -> np.ndarray:
+    def tokens_in(self, texts: Iterable[Task]) -> np.ndarray:
+        """Each document's tokens, in these versions of the shards' texts."""
         return np.concatenate([self._lengths[task.key] for task in texts])
 
     def _tokens_read(self, index: int) -> np.ndarray:
         """Each document's tokens as the rule finds it, after the edits before it."""
-        return self._tokens_in(segment.checks[index].texts for segment in self.segments)
+        return self.tokens_in(segment.checks[index].texts for segment in self.segments)
 
     @cached_property
     def _domains(self) -> _Domains:

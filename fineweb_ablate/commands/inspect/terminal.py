@@ -14,6 +14,7 @@ from fineweb_ablate.commands.inspect.tables import (
     describe_bounds,
     describe_copy,
     describe_edit,
+    describe_forecast,
     describe_shares,
     domains_table,
     lines_of_change,
@@ -40,6 +41,8 @@ def overview(name: str, inspection: Mapping[str, Any], focus: Sequence[str]) -> 
     if shown:
         yield render(rules_table(shown))
         yield describe_shares(shown, inspection["tokenizer"])
+        if inspection["forecast"]:
+            yield describe_forecast(inspection["forecast"])
     idle = [rule_name for rule_name in rules if rule_name not in shown]
     if idle and not focus:
         yield f"These remove nothing: {', '.join(idle)}."
