@@ -92,6 +92,7 @@ experiment:
   design: one_at_a_time
   runs: null  # of a factorial design
   metric: bits_per_byte
+  weights: null  # of tasks, for metric=weighted_bits_per_byte
   min_gain: 0.0
   max_tokens_removed: null
   allow_repeats: false

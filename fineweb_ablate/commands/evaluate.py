@@ -20,14 +20,16 @@ def make_scores(workflow: Workflow) -> None:
 def evaluate(workflow: Workflow) -> Outcome:
     graph = workflow.graph
     config, store = graph.config, Store(graph.store)
+    weights = config.experiment.weights
     notes_on_items = notes.on_items(config, {name: task.name for name, task in graph.items.items()}, store)
     if graph.checkpoint:
-        scores = read_checkpoint(graph.checkpoint_evals(), config.eval.tasks, store)
+        scores = read_checkpoint(graph.checkpoint_evals(), config.eval.tasks, store, weights)
         return Outcome(scores, terminal.model_scores(scores), notes_on_items)
 
     stored = workflow.stored()
     rows = [
-        entries.run._asdict() | read_checkpoint(entries.evals[config.scale.train.steps], config.eval.tasks, store)
+        entries.run._asdict()
+        | read_checkpoint(entries.evals[config.scale.train.steps], config.eval.tasks, store, weights)
         for entries in stored.chosen_runs
     ]
     shown = [{key: row[key] for key in ("variant", "seed", *METRICS) if row.get(key) is not None} for row in rows]

@@ -6,6 +6,7 @@ from fineweb_ablate.inputs.assets import fetch
 from fineweb_ablate.inputs.pretrained import fetch_model
 from fineweb_ablate.store.tasks import walk
 from fineweb_ablate.workflow.assets import all_assets, downloads
+from fineweb_ablate.workflow.forecast import prepare_target
 from fineweb_ablate.workflow.order import Workflow
 
 
@@ -14,6 +15,8 @@ def fetch_all(workflow: Workflow) -> Outcome:
     assets = {name: str(fetch(name)) for name in all_assets(experiment)}
     workflow.ensure([graph.tokenizer])
     workflow.load_items()
+    if experiment.variants:
+        prepare_target(graph.config, graph.tokenizer, workflow.ensure, workflow.notes)
     language_models = [model for model in (graph.start, graph.checkpoint) if model and not model.files]
     for model in language_models:
         fetch_model(model)

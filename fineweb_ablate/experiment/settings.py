@@ -18,7 +18,8 @@ from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.experiment.source import Share, SourceConfig
 from fineweb_ablate.experiment.variant import VariantConfig
 from fineweb_ablate.text import unknown
-from fineweb_ablate.verdicts.metrics import METRICS
+from fineweb_ablate.verdicts.metrics import METRICS, WEIGHTED_METRIC
+from fineweb_ablate.verdicts.weights import check_weights
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
 Seeds = Annotated[tuple[Seed, ...], Field(min_length=1)]
@@ -108,6 +109,8 @@ class ExperimentConfig:
     design: Literal["one_at_a_time", "factorial"] = "one_at_a_time"
     # The runs of a factorial design, without those that confirm its result. None works it out from the candidates.
     runs: Annotated[int, Field(gt=0, le=MOST_FACTORIAL_RUNS)] | None = None
+    # Each task's weight in weighted_bits_per_byte. None takes the built-in ones.
+    weights: Mapping[str, float] | None = None
 
     def __post_init__(self) -> None:
         for key, seeds in {"seeds": self.seeds, "baseline_seeds": self.baseline_seeds or ()}.items():
@@ -210,6 +213,10 @@ class Config:
         if self.language is not None:
             _check_language(self.language)
         self._check_metric_is_scored()
+        if self.experiment.weights is not None:
+            if self.experiment.metric != WEIGHTED_METRIC:
+                raise ValueError(f"experiment.weights is for experiment.metric={WEIGHTED_METRIC}")
+            check_weights(self.experiment.weights, self.eval.tasks)
 
     def _check_metric_is_scored(self) -> None:
         scored_on = METRICS[self.experiment.metric].scored_on
@@ -218,6 +225,9 @@ class Config:
             raise ValueError(f"eval.tasks is empty, so experiment.metric must be {' or '.join(usable)}")
         if scored_on == "held_out" and not self.eval.held_out:
             raise ValueError(f"experiment.metric is {self.experiment.metric}, and eval.held_out names no corpus")
+        judges_only_the_last = self.scale.checkpoints_averaged == 1 or len(self.scale.train.checkpoint_steps) == 1
+        if self.experiment.metric == "aggregate" and not self.eval.scores_all_choices(judges_only_the_last):
+            raise ValueError("experiment.metric=aggregate is accuracy, which needs eval.choices=all")
 
     @property
     def corpora(self) -> list[str]:

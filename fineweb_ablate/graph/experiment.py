@@ -196,6 +196,8 @@ class Graph:
     def run_key(self, run: Run, stage: str) -> str:
         """Tells a run's training or scoring from any other before its stream is stored."""
         items = [task.key for task in self.items.values()] if stage == "eval" else None
+        if items and self.config.eval.choices != "all":
+            items.append(self.config.eval.choices)
         base = [self.run_key(base_run, "train") for base_run in self.base_runs if run != BASE]
         return key_of([self.stream(run).key, self.settings(run), items, *base])
 

@@ -63,12 +63,15 @@ def gain_figures(findings: Findings) -> dict[str, str]:
 
 
 def curve_figures(findings: Findings) -> dict[str, str]:
-    """A figure for each metric, the deciding one first, and one for the training loss."""
+    """A figure for each metric that several checkpoints have, the deciding one first, and one for the training loss."""
     runs = {name: findings.runs_of(name) for name in findings.variants}
     curves_by_title: dict[str, dict[str, list[Curve]]] = {}
     if findings.axis:
         for metric in sorted(findings.metrics, key=lambda metric: metric != findings.metric):
-            curves_by_title[_title_of(metric)] = {name: [_scores(run, metric) for run in runs[name]] for name in runs}
+            if len(_scores(findings.runs[0], metric)) > 1:
+                curves_by_title[_title_of(metric)] = {
+                    name: [_scores(run, metric) for run in runs[name]] for name in runs
+                }
     if any(run.losses for run in findings.runs):
         curves_by_title["training loss"] = {
             name: [_smoothed_loss(run) for run in runs[name] if run.losses] for name in runs
@@ -119,7 +122,7 @@ def _title_of(metric: str) -> str:
 
 
 def _scores(run: RunResult, metric: str) -> Curve:
-    return {place: scores[metric] for place, scores in run.checkpoints.items()}
+    return {place: scores[metric] for place, scores in run.checkpoints.items() if scores[metric] is not None}
 
 
 def _smoothed_loss(run: RunResult) -> Curve:

@@ -8,6 +8,7 @@ from eval.benchmarks import score_in
 from fineweb_ablate.experiment.definition import short_key
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.findings import Findings, Overlap
+from fineweb_ablate.results.forecast import FORECAST_FORMAT
 from fineweb_ablate.results.funnel import Funnel
 from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
@@ -72,14 +73,19 @@ def verdicts(by_variant: Verdicts) -> Table:
         "delta": Column("gain", GAIN),
         "low": Column("low", GAIN),
         "high": Column("high", GAIN),
+        "forecast": Column("forecast", FORECAST_FORMAT),
         "tokens_removed": Column("tokens removed", ".1%"),
     }
     return _fields_of_verdicts(by_variant, columns)
 
 
 def noise(by_variant: Verdicts) -> Table:
+    if all(verdict["paired"] for verdict in by_variant.values()):
+        runs = {"seeds": Column("paired seeds", "d")}
+    else:
+        runs = {"seeds": Column("its runs", "d"), "reference_seeds": Column("runs compared with", "d")}
     columns = {
-        "seeds": Column("paired seeds", "d"),
+        **runs,
         "correlation": Column("correlation", ".2f"),
         "look": Column("look", "d"),
         "item_error": Column("standard error over items", ".4f"),
@@ -89,8 +95,8 @@ def noise(by_variant: Verdicts) -> Table:
 
 def _fields_of_verdicts(by_variant: Verdicts, columns: Mapping[str, Column]) -> Table:
     """`columns` has one for each key of a verdict. A key that no verdict has a value for is left out."""
-    keys = [key for key in columns if any(verdict[key] is not None for verdict in by_variant.values())]
-    rows = [[name, *(verdict[key] for key in keys)] for name, verdict in by_variant.items()]
+    keys = [key for key in columns if any(verdict.get(key) is not None for verdict in by_variant.values())]
+    rows = [[name, *map(verdict.get, keys)] for name, verdict in by_variant.items()]
     return Table([Column("variant"), *(columns[key] for key in keys)], rows)
 
 
@@ -100,11 +106,11 @@ def missing(reasons: Mapping[Run, str]) -> Table:
 
 
 def scores(findings: Findings) -> Table:
-    has_several_checkpoints = len(findings.runs[0].checkpoints) > 1
     columns = {}
-    for metric in findings.metrics:
-        columns[metric] = Column(METRICS[metric].title, ".4f")
-        if has_several_checkpoints:
+    for metric in findings.last_metrics:
+        if metric in findings.metrics:
+            columns[metric] = Column(METRICS[metric].title, ".4f")
+        if findings.checkpoints_averaged > 1:
             columns[f"last_{metric}"] = Column(f"last {METRICS[metric].title}", ".4f")
     rows = [
         [name, len(findings.runs_of(name)), *(means[key] for key in columns)]

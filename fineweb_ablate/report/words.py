@@ -15,6 +15,15 @@ def on_tokenizer(tokenizer: str | None) -> str:
     return f"Tokens are counted with the tokenizer {tokenizer}."
 
 
+def on_run_score(findings: Findings) -> str:
+    if findings.checkpoints_averaged == 1:
+        return "A run's score is that of its last checkpoint."
+    return (
+        f"A run's score is the mean of its last {findings.checkpoints_averaged} checkpoints. "
+        '"last" is the final checkpoint alone, as in the paper.'
+    )
+
+
 def on_sweep(findings: Findings) -> str:
     sentences = [on_tokenizer(findings.tokenizer)]
     if any(swept.shares for swept in findings.sweep.values()):
@@ -24,6 +33,8 @@ def on_sweep(findings: Findings) -> str:
 
 def explain(verdict: Mapping[str, Any]) -> str:
     sentences = [_inconclusive(verdict) if verdict["verdict"] == "inconclusive" else _settled(verdict)]
+    if not verdict["paired"] and verdict["low"] is not None and verdict["verdict"] != "no_change":
+        sentences.append("Its runs are not paired, and equal noise is assumed.")
     if verdict["missing_seeds"] and verdict["seeds"]:
         seeds = ", ".join(map(str, verdict["missing_seeds"]))
         sentences.append(f"This leaves out runs that failed or are missing (seed {seeds}), which may change it.")
@@ -50,9 +61,9 @@ def _inconclusive(verdict: Mapping[str, Any]) -> str:
 
     against, delta = verdict["against"], verdict["delta"]
     if delta is None:
-        return f"No seed has a score for both it and {against}."
+        return f"It or {against} has no score."
     guess = f"A guess: it leans {'better' if delta > 0 else 'worse'}." if delta else "It leans neither way."
-    if verdict["seeds"] == 1:
+    if verdict["low"] is None and max(verdict["seeds"], verdict["reference_seeds"]) == 1:
         return f"One seed gives no interval. {guess}"
     if verdict["low"] is None:
         return f"Every seed has the same score, which says nothing of the noise. {guess}"

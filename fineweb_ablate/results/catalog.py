@@ -26,6 +26,9 @@ class Judging:
     max_tokens_removed: float | None = None
     earlier_looks: int = 0
     allow_differences: tuple[str, ...] = ()
+    weights: dict[str, float] | None = None
+    # Rounds of added seeds share the error of one look.
+    adds_seeds: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +39,8 @@ class Training:
     steps: int
     tokens_per_step: int
     checkpoint_steps: list[int]
+    # A run's score is the mean of this many of its last checkpoints.
+    checkpoints_averaged: int = 3
 
     @property
     def tokens(self) -> int:
@@ -64,6 +69,8 @@ class RecipeEntries:
     # What `supply` leaves for runs, and its overlap with the scored items. `data` and `export` need neither.
     training_supply: str | None = None
     contamination: str | None = None
+    # Its token counts' score on the forecasts' target, if there is a target.
+    forecast: str | None = None
     # For each step that decontaminates, its index of the benchmarks.
     decontaminations: dict[str, str] = field(default_factory=dict)
     # The share of the source's files that was read, if that is known.

@@ -12,6 +12,7 @@ from fineweb_ablate.experiment.recipe import Dedup, Recipe
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.forecast import forecast_tasks
 from fineweb_ablate.graph.variant import VariantGraph
 from fineweb_ablate.inputs.network import NotFetched
 from fineweb_ablate.results import notes
@@ -66,13 +67,15 @@ def catalog_of(graph: Graph, makes_runs: bool = False, tolerated: Errors = (NotF
             targets += variant.funnel_tasks
             in_funnel = set(recipes[name].funnel)
             training_supply, contamination = variant.training_supply, graph.contamination(name)
+            forecast = forecast_tasks(graph, [name]).get(name)
             recipes[name] = replace(
                 recipes[name],
                 other_targets=[task.name for task in variant.funnel_tasks if task.name not in in_funnel],
                 training_supply=training_supply.name,
                 contamination=contamination.name if contamination else None,
+                forecast=forecast.name if forecast else None,
             )
-            targets += filter(None, [training_supply, contamination])
+            targets += filter(None, [training_supply, contamination, forecast])
 
     all_runs = graph.runs(experiment.variants, every_seed=not experiment.has_foreign_seed)
     runs, data_keys = {}, {}
@@ -159,6 +162,7 @@ def training_of(scale: ScaleConfig) -> Training:
         steps=scale.train.steps,
         tokens_per_step=scale.tokens_at(1),
         checkpoint_steps=scale.train.checkpoint_steps,
+        checkpoints_averaged=scale.checkpoints_averaged,
     )
 
 

@@ -10,7 +10,7 @@ from fineweb_ablate.experiment.factorial import Factorial
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.catalog import Training
 from fineweb_ablate.results.funnel import Funnel
-from fineweb_ablate.verdicts.metrics import METRICS
+from fineweb_ablate.verdicts.metrics import METRICS, WEIGHTED_METRIC
 
 
 @dataclass(frozen=True)
@@ -22,12 +22,19 @@ class RunResult:
     checkpoints: Mapping[float, Mapping[str, Any]]
     # The training loss at each step.
     losses: Sequence[float] = ()
+    # How many of the last checkpoints make its score.
+    checkpoints_averaged: int = 3
 
     def score(self, metric: str) -> float:
         """The mean of the last checkpoints, which is what verdicts compare."""
         from fineweb_ablate.verdicts.runs import run_score
 
-        return run_score([scores[metric] for scores in self.checkpoints.values()])
+        return run_score([scores[metric] for scores in self.checkpoints.values()], self.checkpoints_averaged)
+
+    def has_score(self, metric: str) -> bool:
+        """Whether the checkpoints that make its score have that metric."""
+        averaged = list(self.checkpoints.values())[-self.checkpoints_averaged :]
+        return all(scores.get(metric) is not None for scores in averaged)
 
     @property
     def last(self) -> Mapping[str, Any]:
@@ -83,8 +90,20 @@ class Findings:
 
     @property
     def metrics(self) -> list[str]:
-        """All that the runs have, whether they decide or not."""
-        return [metric for metric in METRICS if self.runs[0].last.get(metric) is not None]
+        """All for which the runs have a score, whether they decide or not."""
+        return [metric for metric in self.last_metrics if self.runs[0].has_score(metric)]
+
+    @property
+    def last_metrics(self) -> list[str]:
+        """All that their last checkpoint has. With eval.choices=last, no other has an accuracy."""
+        # Weights are only another view of the same scores, so they are shown only where they decide.
+        shown = [metric for metric in METRICS if metric != WEIGHTED_METRIC or metric == self.metric]
+        return [metric for metric in shown if self.runs[0].last.get(metric) is not None]
+
+    @property
+    def checkpoints_averaged(self) -> int:
+        """How many checkpoints make a run's score."""
+        return min(self.runs[0].checkpoints_averaged, len(self.runs[0].checkpoints))
 
     def runs_of(self, variant: str) -> list[RunResult]:
         return [result for result in self.runs if result.run.variant == variant]
@@ -95,5 +114,6 @@ class Findings:
         for variant in self.variants:
             if runs := self.runs_of(variant):
                 means[variant] = {metric: fmean(run.score(metric) for run in runs) for metric in self.metrics}
-                means[variant] |= {f"last_{metric}": fmean(run.last[metric] for run in runs) for metric in self.metrics}
+                for metric in self.last_metrics:
+                    means[variant][f"last_{metric}"] = fmean(run.last[metric] for run in runs)
         return means

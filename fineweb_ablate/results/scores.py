@@ -1,6 +1,6 @@
 """A checkpoint's scores and a run's, read from the store."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from fineweb_ablate.results.catalog import Catalog, RunEntries
@@ -12,14 +12,16 @@ from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC, CheckpointScores, c
 from training.config import LOG
 
 
-def read_checkpoint(evals: Iterable[Task | str], counted_tasks: Sequence[str], store: Store) -> dict[str, Any]:
+def read_checkpoint(
+    evals: Iterable[Task | str], counted_tasks: Sequence[str], store: Store, weights: Mapping[str, float] | None = None
+) -> dict[str, Any]:
     """One checkpoint's metrics, and under "tasks" each task's scores, from the entries that scored it."""
     tasks: dict[str, Any] = {}
     held_out = None
     for counts in map(store.counts, evals):
         tasks |= counts["tasks"]
         held_out = counts.get(HELD_OUT_METRIC, held_out)
-    scores = CheckpointScores({task: tasks[task] for task in counted_tasks}, held_out)
+    scores = CheckpointScores({task: tasks[task] for task in counted_tasks}, held_out, weights)
     return {"tasks": tasks, **checkpoint_metrics(scores)}
 
 
@@ -31,7 +33,15 @@ def read_run(entries: RunEntries, catalog: Catalog, store: Store) -> RunResult |
     losses = [step["loss"] for step in read_log(trained.path)] if store.is_sound(entries.train, LOG) else []
     is_log_whole = len(losses) == catalog.training.steps
     checkpoints = {
-        float(step * catalog.training.tokens_per_step): read_checkpoint(evals, catalog.counted_tasks, store)
+        float(step * catalog.training.tokens_per_step): read_checkpoint(
+            evals, catalog.counted_tasks, store, catalog.judging.weights
+        )
         for step, evals in entries.evals.items()
     }
-    return RunResult(entries.run, trained.key, checkpoints, losses if is_log_whole else [])
+    return RunResult(
+        run=entries.run,
+        key=trained.key,
+        checkpoints=checkpoints,
+        losses=losses if is_log_whole else [],
+        checkpoints_averaged=catalog.training.checkpoints_averaged,
+    )

@@ -14,6 +14,7 @@ from fineweb_ablate.results.comparable import check_comparable, conditions_of
 from fineweb_ablate.results.damage import notes_on_damage
 from fineweb_ablate.results.factorial import judge_factorial
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
+from fineweb_ablate.results.forecast import forecast_gains, forecast_notes
 from fineweb_ablate.results.funnel import Funnel, read_funnels
 from fineweb_ablate.results.item_error import item_errors
 from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
@@ -69,6 +70,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         *notes.on_verdicts(findings),
         *catalog.notes,
         *notes.on_limits_of_scale(catalog, findings.verdicts),
+        *forecast_notes({name: row["forecast"] for name, row in verdicts.items()}, catalog.training.parameters),
     ]
     return replace(findings, notes=all_notes)
 
@@ -109,7 +111,7 @@ def _check_there_is_something_to_judge(
         raise UserError(
             f"Runs that differ in more than their data are not compared: {first.run} is {first.stored_otherwise}."
         )
-    if finished[0].last.get(catalog.judging.metric) is None:
+    if not finished[0].has_score(catalog.judging.metric):
         raise UserError(f"The runs of {catalog.name} were not scored in a way that gives {catalog.judging.metric}.")
 
 
@@ -132,8 +134,10 @@ def _judge(experiment: StoredExperiment, runs: list[RunResult], missing: dict[Ru
         verdicts, notes_on_design = judge_factorial(experiment, runs, missing, too_costly)
     others = {variant: reference for variant, reference in references.items() if variant not in verdicts}
     verdicts |= _compare(experiment, others, runs, missing, too_costly)
+    forecast_entries = {name: recipe.forecast for name, recipe in catalog.recipes.items()}
+    forecasts = forecast_gains(forecast_entries, references, store, catalog.parts)
     for variant, verdict in verdicts.items():
-        verdict["tokens_removed"] = tokens_removed.get(variant)
+        verdict |= {"tokens_removed": tokens_removed.get(variant), "forecast": forecasts.get(variant)}
     return verdicts, notes_on_design
 
 

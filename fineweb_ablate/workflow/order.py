@@ -15,6 +15,7 @@ from fineweb_ablate.executors.worker_pool import WorkerPool
 from fineweb_ablate.experiment.calls import bind
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.forecast import forecast_tasks
 from fineweb_ablate.inputs.assets import fetch
 from fineweb_ablate.inputs.network import offline
 from fineweb_ablate.library_errors import USER_ERRORS
@@ -32,6 +33,7 @@ from fineweb_ablate.store.tasks import Read, Task
 from fineweb_ablate.tracking.tracker import Tracker
 from fineweb_ablate.workflow import checks
 from fineweb_ablate.workflow.assets import data_assets
+from fineweb_ablate.workflow.forecast import prepare_target
 from fineweb_ablate.workflow.stale import History, check_retraining
 
 
@@ -92,7 +94,10 @@ class Workflow:
         """Train the chosen runs, and score them if `scored`."""
         graph, config = self.graph, self.graph.config
         self._prepare_models(scored)
-        streams = [*graph.stream_tasks, *(graph.contamination_tasks if scored else ())]
+        streams = graph.stream_tasks
+        if scored:
+            prepare_target(config, graph.tokenizer, self.ensure, self.notes)
+            streams += [*graph.contamination_tasks, *forecast_tasks(graph).values()]
         stream_keys = _keys(graph.stream_tasks)
 
         self.make_data(graph.supply_tasks, graph.experiment.chosen_recipes, catalogued=True)

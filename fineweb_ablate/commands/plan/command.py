@@ -13,6 +13,7 @@ from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import BASE
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.forecast import forecast_tasks
 from fineweb_ablate.inputs.assets import cache_folder
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.cataloguing import catalog_of
@@ -52,6 +53,7 @@ def plan(workflow: Workflow) -> Outcome:
     summary: dict[str, Any] = {
         "parameters": config.scale.model.parameters,
         "tokens_per_run": config.scale.tokens,
+        "design": config.experiment.design,
         "runs": len(stored.chosen_runs),
         **training,
         "cpu_hours": None if stored.catalog.not_fetched else sum(row["cpu_hours"] for row in stages.values()),
@@ -78,6 +80,7 @@ def _data_targets(graph: Graph, stored: StoredExperiment, recipes: Sequence[str]
     for name in recipes:
         variant = graph.variant(name)
         targets += filter(None, [*variant.funnel_tasks, variant.training_supply, graph.contamination(name)])
+    targets += forecast_tasks(graph, recipes).values()
     runs = filter(None, [stored.catalog.base_run, *stored.chosen_runs])
     return targets + [graph.stream(entries.run) for entries in runs if entries.stream]
 

@@ -50,9 +50,12 @@ def _smallest_effect(plan: dict[str, Any]) -> Iterator[str]:
         in_units = (
             f", or {detectable['effect']:.4f} in {METRICS[detectable['metric']].title}" if detectable["effect"] else ""
         )
+        seeds = f"{detectable['seeds']} seeds"
+        if detectable["reference_seeds"] != detectable["seeds"]:
+            seeds = f"{detectable['seeds']} against {detectable['reference_seeds']} seeds"
         yield (
-            f"Smallest effect: {detectable['seeds']} seeds keep a gain of {detectable['in_noise']:.1f} times a run's "
+            f"Smallest effect: {seeds} keep a gain of {detectable['in_noise']:.1f} times a run's "
             f"standard deviation{in_units}, {detectable['power']:.0%} of the time."
         )
-    elif plan["runs"]:
+    elif plan["runs"] and plan["design"] != "factorial":
         yield "Smallest effect: none. A verdict takes two variants and two seeds."
