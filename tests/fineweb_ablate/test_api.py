@@ -38,7 +38,7 @@ def test_run_does_what_the_command_does_and_changes_neither_folder_nor_environme
 
 
 def test_the_verdicts_are_what_decide_makes_of_the_scores(finished, results):
-    overall = results.scores.query("task == 'overall' and metric == 'bits_per_byte'")
+    overall = results.scores.query("task == 'overall' and metric == 'bits_per_byte' and step == 20")
     expected = decide(overall.assign(score=-overall.value)[["variant", "seed", "step", "score"]], "raw")
     columns = [column for column in expected if column != "paper_rule"]
     assert list(results.verdicts) == list(expected)

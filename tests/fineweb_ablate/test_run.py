@@ -37,8 +37,9 @@ def test_a_run_is_scored_while_others_still_wait(finished):
     assert 1 <= order.index("eval") <= 2
 
 
-def test_a_score_is_the_mean_of_the_last_three_checkpoints(finished):
-    folder, output = finished
+@pytest.mark.parametrize(("overrides", "steps"), [([], [20]), (["scale.checkpoints_averaged=3"], [10, 15, 20])])
+def test_a_score_is_the_mean_of_the_scales_last_checkpoints(finished, copy, overrides, steps):
+    folder, output = finished[0], ablate_json("report", *RUN, *overrides, cwd=copy)
     by_run = {}
     for entry in entries(folder, "eval"):
         manifest = json.loads((entry / "manifest.json").read_text())
@@ -46,7 +47,7 @@ def test_a_score_is_the_mean_of_the_last_three_checkpoints(finished):
         if "held_out" in manifest["identity"]["items"]:
             continue
         assert len(items) == 8
-        if manifest["settings"]["step"] > 5:
+        if manifest["settings"]["step"] in steps:
             by_run.setdefault(manifest["inputs"]["run"], []).extend(item["bits_per_byte"] for item in items)
     reported = sorted({run["bits_per_byte"] for run in output["runs"]})
     assert reported == pytest.approx(sorted(map(fmean, by_run.values())))
@@ -61,7 +62,7 @@ def test_a_second_run_computes_nothing_even_in_a_moved_folder(finished, copy):
 def test_a_new_variant_computes_only_its_own_work(copy):
     output = ablate_json("run", *RUN, "experiment.variants.long={steps: [words], rules: {words: {min: 500}}}", cwd=copy)
     assert all("long" in label for label in output["computed"])
-    assert stages(output["computed"]) == {"select", "supply", "contamination", "stream", "train", "eval"}
+    assert stages(output["computed"]) == {"select", "supply", "contamination", "forecast", "stream", "train", "eval"}
     assert output["verdicts"]["long"]["seeds"] == 2
 
 
@@ -150,9 +151,11 @@ def test_the_token_limit_is_never_passed_for_lack_of_counts(finished, copy):
     assert "Run `data` first" in ablate(*command, cwd=copy, status=2).stderr
 
 
-def test_stored_runs_keep_their_keys(finished):
+def test_stored_runs_keep_their_keys(finished, copy):
     """If this fails, the change would retrain every stored run."""
-    assert [entry.name for entry in entries(finished[0], "train")] == [
+    shutil.rmtree(copy / "workdir/store/train")
+    ablate("train", *RUN, "scale=tiny", cwd=copy)
+    assert [entry.name for entry in entries(copy, "train")] == [
         "585d2d11bcdaf6c24297635e",
         "898581f51b25f383fc4215e4",
         "b7ce5afef41e1cac57060a2e",
