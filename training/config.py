@@ -84,6 +84,10 @@ class TrainConfig:
     """A name in `optimizers.OPTIMIZERS`."""
     sampling: Literal["documents", "windows"] = "documents"
     """What the run's stream is a sample of: whole documents, or parts of them that are one sequence long."""
+    exports_optimizer: bool = False
+    """Whether the last export also holds the optimiser's state, so that other runs can go on from it."""
+    inherits_optimizer: bool = False
+    """Whether the optimiser starts from such a state in `start_from`, and not afresh."""
 
     def __post_init__(self) -> None:
         for name in ("steps", "batch_size", "learning_rate", "checkpoint_every", "gradient_clip"):

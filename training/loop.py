@@ -19,6 +19,7 @@ from training.config import LOG, RunConfig, export_name
 from training.export import export
 from training.meter import Meter, Record
 from training.model import build_model, load_model
+from training.optimizer_state import load_optimizer_state
 from training.step import Stepper, prefetch
 from training.world import World
 
@@ -42,6 +43,8 @@ def train(run: RunConfig, world: World, signals: set[int], report_progress: Repo
     )
     llama = _initial_model(run)
     stepper = Stepper(llama, run.train, run.runtime, world)
+    if run.train.inherits_optimizer:
+        load_optimizer_state(stepper.optimizer_state, run.start_from)
     checkpoints = Checkpoints(run, world.rank, notify)
     saved_step = checkpoints.load(stepper.state)
     if world.rank == 0:
@@ -67,7 +70,9 @@ def train(run: RunConfig, world: World, signals: set[int], report_progress: Repo
                 record.append_to(run.out / LOG)
                 report_progress(record.describe(last_step))
             if step in export_steps:
-                export(llama, run.tokenizer, run.out / export_name(step), world.rank)
+                with_optimizer = run.train.exports_optimizer and step == last_step
+                optimizer_state = stepper.optimizer_state if with_optimizer else None
+                export(llama, run.tokenizer, run.out / export_name(step), world.rank, optimizer_state)
 
             checkpoints.raise_if_failed()
             if (agreed.must_save or agreed.must_stop) and step < last_step:

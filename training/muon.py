@@ -9,9 +9,8 @@ from collections.abc import Iterable
 
 import torch
 from torch import Tensor
-from torch.distributed.tensor import DTensor, distribute_tensor
 
-from training.parallel import unsharded
+from training.parallel import sharded_like, unsharded
 
 MOMENTUM = 0.95
 # Keller Jordan's quintic iteration, which brings every singular value to between about 0.7 and 1.2.
@@ -35,9 +34,7 @@ class Muon(torch.optim.Optimizer):
                 momentum.lerp_(weight.grad, 1 - MOMENTUM)
                 nesterov = weight.grad.lerp(momentum, MOMENTUM)
                 # Under FSDP, every rank gathers the whole matrix, does the same work, and keeps its own rows.
-                update = orthogonalize(unsharded(nesterov)).to(weight.dtype)
-                if isinstance(weight, DTensor):
-                    update = distribute_tensor(update, weight.device_mesh, weight.placements, src_data_rank=None)
+                update = sharded_like(weight, orthogonalize(unsharded(nesterov)).to(weight.dtype))
                 weight.mul_(1 - group["lr"] * group["weight_decay"])
                 weight.add_(update, alpha=-group["lr"] * UPDATE_RMS * math.sqrt(max(weight.shape)))
 

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from torch.distributed.device_mesh import init_device_mesh
 from torch.distributed.fsdp import FSDPModule, MixedPrecisionPolicy, fully_shard
-from torch.distributed.tensor import DTensor
+from torch.distributed.tensor import DTensor, distribute_tensor
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.checkpoint import checkpoint
 from transformers import LlamaForCausalLM
@@ -97,3 +97,10 @@ def accumulating(model: torch.nn.Module, is_last: bool) -> Iterator[None]:
 def unsharded(tensor: torch.Tensor) -> torch.Tensor:
     """The whole of a tensor that FSDP may have sharded. Every rank must call this, since it may gather from all."""
     return tensor.full_tensor() if isinstance(tensor, DTensor) else tensor
+
+
+def sharded_like(example: torch.Tensor, whole: torch.Tensor) -> torch.Tensor:
+    """This rank's part of a tensor that every rank has whole, cut as FSDP may have cut `example`."""
+    if not isinstance(example, DTensor):
+        return whole
+    return distribute_tensor(whole, example.device_mesh, example.placements, src_data_rank=None)

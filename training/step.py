@@ -34,6 +34,15 @@ class Stepper:
             for name, weight in self.weights.items()
         }
 
+    @property
+    def optimizer_state(self) -> dict[str, Tensor]:
+        """The optimiser's live tensors alone, under the names that `optimizer_state.py` gives."""
+        return {
+            f"{name}/{kind}": tensor
+            for name, weight in self.weights.items()
+            for kind, tensor in self.optimizer.state_by_weight[weight].items()
+        }
+
     def warm_up(self, rows: Tensor) -> None:
         """Make one pass and throw its gradients away, so that a resumed run rounds as an unbroken one does.
 

@@ -4,10 +4,13 @@ import numpy as np
 import pytest
 from support import FILTERED, RUN, ablate, ablate_json, compose
 
+from fineweb_ablate.errors import UserError
+from fineweb_ablate.store.keys import key_of
+
 ANNEAL = [*RUN, "anneal=true", "anneal.steps=10"]
 
 
-def test_every_run_decays_one_base_model_on_30_per_cent_of_its_variant(copy):
+def test_every_run_decays_one_base_model_to_zero_with_its_optimizer(copy):
     plan = ablate_json("plan", *ANNEAL, cwd=copy)
     assert plan["gpu_hours"] == pytest.approx((6 + 2) * plan["gpu_hours_per_run"])
     output = ablate_json("run", *ANNEAL, cwd=copy)
@@ -18,20 +21,46 @@ def test_every_run_decays_one_base_model_on_30_per_cent_of_its_variant(copy):
     manifests = {file.parent: json.loads(file.read_text()) for file in copy.glob("workdir/store/train/*/manifest.json")}
     logs = {path: list(map(json.loads, (path / "log.jsonl").read_text().splitlines())) for path in manifests}
     (base,) = (path for path, manifest in manifests.items() if manifest["settings"]["train"]["decay_share"] == 0)
-    assert logs[base][-1]["learning_rate"] == 3e-3
-    decays = [logs[path] for path in manifests if manifests[path]["inputs"] == {"base": f"train/{base.name}"}]
+    assert logs[base][-1]["learning_rate"] == 6e-3
+    assert (base / "step-20/optimizer.safetensors").exists()
+    decays = [path for path in manifests if manifests[path]["inputs"] == {"base": f"train/{base.name}"}]
     assert len(decays) == 4
-    for decay in decays:
-        assert len(decay) == 10 and decay[0]["loss"] < logs[base][0]["loss"] - 0.3
-        assert (np.diff([step["learning_rate"] for step in decay]) < 0).all()
+    for path in decays:
+        assert manifests[path]["settings"]["train"]["inherits_optimizer"]
+        decay = logs[path]
+        assert len(decay) == 10 and decay[0]["loss"] < logs[base][0]["loss"] - 0.05
+        assert [step["learning_rate"] for step in decay] == pytest.approx(np.linspace(6e-3, 0, 11)[1:])
 
     more = ablate_json("train", *ANNEAL, "seed=3", "variant=raw", cwd=copy)
     assert [label for label in more["computed"] if label.startswith("train")] == ["train raw seed 3"]
     assert ablate_json("status", *ANNEAL, cwd=copy)["state"] == "done"
 
 
+def test_a_decay_reads_only_its_variant_for_a_quarter_of_the_steps():
+    experiment = compose("experiment=demo", "anneal=true")
+    assert experiment.parts("base") == [("base", 409_600 // 4)]
+    assert experiment.config.scale.train.checkpoint_steps == [100]
+
+
+def test_a_users_checkpoint_has_no_optimizer_state_so_its_decay_warms_up():
+    decay = compose("experiment=demo", "anneal=true", "scale.start_from=mine").config.scale.train
+    assert (decay.inherits_optimizer, decay.warmup_steps) == (False, 10)
+
+
+def test_the_first_edition_anneals_as_it_was_released():
+    config = compose("experiment=demo", "anneal=true", "edition=first").config
+    # The key that these had before there were editions.
+    assert key_of([config.scale, config.anneal]) == "1d7d0c740db95701c4c5b386"
+
+
+def test_a_decay_that_could_not_learn_is_refused():
+    with pytest.raises(UserError, match="at least 2"):
+        compose("experiment=demo", "anneal=true", "anneal.steps=1")
+
+
 def test_the_shares_hold_for_the_baseline_and_for_a_mixture():
-    experiment = compose("experiment=demo", "anneal=true", "experiment.variants.both.mix={base: 2, fineweb: 1}")
+    mixture = "experiment.variants.both.mix={base: 2, fineweb: 1}"
+    experiment = compose("experiment=demo", "anneal=true", "anneal.candidate_share=0.3", "anneal.steps=40", mixture)
     sequences = {name: [(recipe, size // 128) for recipe, size in experiment.parts(name)] for name in ("raw", "both")}
     assert sequences == {"raw": [("raw", 224), ("raw", 96)], "both": [("raw", 224), ("base", 64), ("fineweb", 32)]}
     assert experiment.tokens_from("base") == {"raw": 409_600, "base": 96 * 128}

@@ -17,7 +17,18 @@ from training.config import ModelConfig, TrainConfig
 
 # An entry made at one of these defaults does not name the field. Under another default it would be reused wrongly.
 LATER_DEFAULTS = {
+    "AnnealConfig.keep_optimizer": False,
+    "AnnealConfig.share_of_steps": 0.1,
+    "AnnealConfig.to_zero": False,
+    "EvalConfig.choices": "all",
+    "ExperimentConfig.adds_seeds": False,
+    "ExperimentConfig.baseline_seeds": None,
+    "ExperimentConfig.design": "one_at_a_time",
+    "ExperimentConfig.runs": None,
+    "ExperimentConfig.weights": None,
     "ScaleConfig.checkpoints_averaged": 3,
+    "TrainConfig.exports_optimizer": False,
+    "TrainConfig.inherits_optimizer": False,
     "TrainConfig.optimizer": "adamw",
     "TrainConfig.sampling": "documents",
 }

@@ -3,10 +3,12 @@ import subprocess
 import sys
 from dataclasses import replace
 
+import numpy as np
 import pytest
 import torch
 from ranks import END_OF_TEXT, MODEL, RUNTIME, TRAIN, curve, outcome, train_here, train_on
 
+from training.config import export_name
 from training.model import build_model
 from training.muon import Muon
 from training.optimizers import OPTIMIZERS, OptimizerPart, adamw
@@ -67,6 +69,53 @@ def test_muon_on_shards_matches_one_process_and_resumes_on_other_ranks(new_run):
     # Three ranks cannot share 16 rows evenly.
     assert "Stopped, and saved after step 9" in train_on(sharded, 3, mishaps={8: signal.SIGTERM})
     assert train_here(sharded) == "Resuming after step 9."
+    assert curve(sharded) == pytest.approx(curve(alone), rel=1e-4)
+
+
+def going_on_from(base, new_run, train, **runtime):
+    return replace(new_run(train, **runtime), start_from=str(base.out / export_name(base.train.steps)))
+
+
+@pytest.mark.parametrize("name", OPTIMIZERS)
+def test_a_run_that_inherits_the_optimizer_goes_on_as_if_unbroken(new_run, name):
+    steady = replace(TRAIN, optimizer=name, warmup_steps=0, schedule="wsd", decay_share=0)
+    half = replace(steady, steps=6, exports_optimizer=True)
+
+    def curve_on_one_batch(run):
+        """With every sequence alike, the length of a run does not change its batches."""
+        np.resize(np.arange(MODEL.sequence_length), 2000).astype("<u2").tofile(run.tokens)
+        assert train_here(run) == ""
+        return curve(run)
+
+    whole = curve_on_one_batch(new_run(steady))
+    base = new_run(half)
+    assert curve_on_one_batch(base) == whole[:6]
+    assert [path.parent.name for path in base.out.glob("*/optimizer.safetensors")] == ["step-6"]
+    assert curve_on_one_batch(going_on_from(base, new_run, replace(half, inherits_optimizer=True))) == whole[6:]
+    assert curve_on_one_batch(going_on_from(base, new_run, half)) != whole[6:]
+
+
+def test_a_resumed_run_has_its_own_state_and_not_the_inherited_one(new_run):
+    base = new_run(replace(TRAIN, optimizer="muon", exports_optimizer=True))
+    train_here(base)
+    train = replace(TRAIN, optimizer="muon", inherits_optimizer=True)
+    unbroken, broken = going_on_from(base, new_run, train), going_on_from(base, new_run, train)
+    train_here(unbroken)
+    train_here(broken, mishaps={6: signal.SIGTERM})
+    assert train_here(broken) == "Resuming after step 7."
+    assert outcome(broken) == outcome(unbroken)
+    assert "from another optimizer" in train_here(going_on_from(base, new_run, replace(train, optimizer="adamw")))
+    assert "a folder with optimizer.safetensors" in train_here(going_on_from(unbroken, new_run, train))
+
+
+@pytest.mark.ranks
+@pytest.mark.slow
+def test_shards_export_and_inherit_the_optimizer(new_run):
+    base = new_run(replace(TRAIN, optimizer="muon", exports_optimizer=True), parallelism="fsdp")
+    assert train_on(base, 2) == ""
+    train = replace(TRAIN, optimizer="muon", inherits_optimizer=True)
+    alone, sharded = going_on_from(base, new_run, train), going_on_from(base, new_run, train, parallelism="fsdp")
+    assert train_here(alone) == train_on(sharded, 2) == ""
     assert curve(sharded) == pytest.approx(curve(alone), rel=1e-4)
 
 
