@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import combinations
+from typing import Any
 
 from eval.benchmarks import TASKS
 from fineweb_ablate.experiment.definition import Experiment
@@ -148,6 +149,8 @@ def on_verdicts(findings: Findings) -> list[str]:
         notes.append(f"The search for overlap with the benchmarks cannot find items that are too short: {shares}.")
     if findings.missing:
         notes.append(f"Runs that failed or are missing, and are left out: {', '.join(map(str, findings.missing))}.")
+    if not findings.factorial:
+        notes += _on_unpaired(findings.verdicts)
     later_looks = [f"{name} (look {row['look']})" for name, row in findings.verdicts.items() if row["look"] > 1]
     if later_looks:
         notes.append(
@@ -182,14 +185,33 @@ def on_limits_of_scale(catalog: Catalog, judged_variants: Iterable[str]) -> list
     return notes
 
 
+def _on_unpaired(verdicts: Mapping[str, Mapping[str, Any]]) -> list[str]:
+    unpaired = {
+        name: row
+        for name, row in verdicts.items()
+        if not row["paired"] and row["low"] is not None and row["verdict"] != "no_change"
+    }
+    if not unpaired:
+        return []
+    designs = [f"{name} ({row['seeds']} against {row['reference_seeds']})" for name, row in unpaired.items()]
+    note = (
+        "These runs are not paired seed by seed, so their intervals assume equal noise in all variants: "
+        f"{', '.join(designs)}."
+    )
+    if any(1 in (row["seeds"], row["reference_seeds"]) for row in unpaired.values()):
+        note += " A single run borrows its noise from the other variants. If it is noisier, its interval is too narrow."
+    return [note]
+
+
 def _on_annealing(experiment: Experiment, supplies: Mapping[str, Supply]) -> list[str]:
     config, base_tokens = experiment.config, dict(experiment.base_parts)
     if not config.anneal.enabled:
         return []
     origin = config.scale.start_from or f"one base model of {sum(base_tokens.values()):,} tokens"
+    share = config.anneal.candidate_share
+    data = f"with {share:.0%} of its tokens from the variant and the rest from {config.experiment.baseline}"
     note = (
-        f"Each run anneals {origin}, with {config.anneal.candidate_share:.0%} of its tokens from the variant and the "
-        f"rest from {config.experiment.baseline}. Verdicts are about that model."
+        f"Each run anneals {origin}, {data if share < 1 else 'on its own data alone'}. Verdicts are about that model."
     )
     shares_read = [tokens / (supplies[name].tokens or 1) for name, tokens in base_tokens.items() if name in supplies]
     share_read = min(max(shares_read, default=0), 1)
