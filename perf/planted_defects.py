@@ -83,7 +83,7 @@ def parse_name(name: str) -> Planting:
 
 
 def write_corpora(data: Path, names: Sequence[str], out: Path) -> None:
-    """Write `clean`, and a corpus for each name such as garbled_16. Those that exist are left: they would be the same."""
+    """Write `clean`, and a corpus for each name such as garbled_16. They never vary, so one that exists is left."""
     missing = {name: parse_name(name) for name in names if not (out / name / "planted.jsonl").exists()}
     if not missing:
         return
