@@ -1,6 +1,6 @@
 """Scores a model on the paper's eight benchmarks, on lm-eval's stock tasks and on a held-out corpus.
 
-For one of the paper's tasks, `rows` reads its data set, `items` samples and renders it, `score` has lm-eval ask the
+For one of the paper's tasks, `rows` reads its data set, `items` samples and renders it, `score` asks the lm-eval
 model in `scorer`, and `benchmarks` averages the results:
 
     items = sample_items("piqa", hub_rows("piqa"), limit=1000)

@@ -1,7 +1,7 @@
 """Scoring one model on rendered items, through lm-eval's interface to models.
 
 The requests and the metrics are those of lm-eval's `evaluate` on our task files. Calling it would build a data set and
-a task and render every prompt again for each checkpoint, which is a third of the time for a small model.
+a task and render every prompt again for each checkpoint, which is a sixth of the time for a small model.
 """
 
 import math

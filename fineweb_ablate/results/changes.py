@@ -23,7 +23,9 @@ from fineweb_ablate.store.keys import key_of, later_defaults
 from fineweb_ablate.store.tasks import Task, library_versions
 
 CHANGES_NAMED = 6
+# Settings that came after the first catalogs, as (group, key).
 LATER_SETTINGS = (
+    ("scale", "checkpoints_averaged"),
     ("eval", "choices"),
     ("experiment", "baseline_seeds"),
     ("experiment", "design"),

@@ -1,3 +1,4 @@
+import json
 import math
 from random import Random
 
@@ -11,6 +12,7 @@ from eval.items import Item, sample_items
 from eval.rows import file_rows
 from eval.score import score_items, score_passages
 from eval.scorer import load_model
+from eval.stock import StockTask
 from training.config import ModelConfig
 from training.export import export
 from training.model import build_model
@@ -86,6 +88,31 @@ def test_right_answers_alone_give_the_same_bits_per_byte_and_no_accuracy(random_
     assert overall(task_scores(right)) == pytest.approx(overall(task_scores(whole)) | {"aggregate": None})
     # An accuracy over some of the tasks would pass for one over all.
     assert overall(task_scores(whole) | {"piqa": task_scores(right)["piqa"]})["aggregate"] is None
+
+
+@pytest.mark.slow
+def test_a_stock_task_is_split_only_if_it_is_multiple_choice(random_model, tmp_path):
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, random_items(12))))
+
+    def stock_task(name, **settings):
+        files = {"data_files": {"test": str(tmp_path / "rows.jsonl")}, "cache_dir": str(tmp_path / "cache")}
+        common = {"dataset_path": "json", "dataset_kwargs": files, "test_split": "test", "doc_to_text": "context"}
+        (tmp_path / f"{name}.yaml").write_text(json.dumps({"task": name, **common, **settings}))
+        return StockTask(str(tmp_path / f"{name}.yaml"), limit=8)
+
+    scorer = random_model()
+    metrics = [{"metric": "acc"}, {"metric": "acc_mutual_info"}]
+    choice = stock_task(
+        "choice", output_type="multiple_choice", doc_to_choice="choices", doc_to_target="gold", metric_list=metrics
+    )
+    right_items, right_means = choice.score(scorer, right_only=True)
+    whole_items, whole_means = choice.score(scorer)
+    assert right_means == pytest.approx({"n": 8, "bits_per_byte": whole_means["bits_per_byte"]}, abs=1e-5)
+    for right, whole in zip(right_items, whole_items, strict=True):
+        assert right == pytest.approx({key: whole[key] for key in right}, abs=1e-5)
+
+    cloze = stock_task("cloze", output_type="loglikelihood", doc_to_target=" the", metric_list=[{"metric": "acc"}])
+    assert cloze.score(scorer, right_only=True) == cloze.score(scorer)
 
 
 def test_scores_follow_the_model_and_not_the_batch_size(random_model):
