@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from fineweb_ablate.verdicts.interval import Comparison, intervals, seeds_needed
-from fineweb_ablate.verdicts.sequential import FIRST_SEEDS, more_seeds
+from fineweb_ablate.verdicts.sequential import FIRST_SEEDS, LOOKS_RESERVED, more_seeds
 
 BASELINE = "0"
 
@@ -56,7 +56,7 @@ def run_rounds(scores: np.ndarray, budget: int, min_gain: float = 0) -> Outcomes
         running = []
         for (counts, numbers), group in by_state.items():
             is_run = np.arange(max(counts)) < np.array(counts)[:, None]
-            comparisons = [Comparison(row, 0, int(look)) for row, look in enumerate(numbers, 1)]
+            comparisons = [Comparison(row, 0, int(look) + LOOKS_RESERVED) for row, look in enumerate(numbers, 1)]
             computed = intervals(np.where(is_run, scores[group, :, : max(counts)], np.nan), comparisons)
             delta, margin, variance = np.array(computed).transpose(1, 2, 0)
             low[group], high[group] = delta - margin, delta + margin

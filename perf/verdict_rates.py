@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable
 from functools import partial
 from itertools import product
+from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
@@ -19,6 +20,45 @@ SHAPES = list(product(range(1, 17), range(2, 6)))
 Noise = Callable[[int], list[float]]
 # For a number of variants, seeds and experiments, whether each experiment kept anything.
 Case = Callable[[int, int, int], np.ndarray]
+
+
+class Design(NamedTuple):
+    """The seeds of each variant, and of the baseline. The variants have its first seeds, or else others."""
+
+    seeds: int
+    baseline_seeds: int
+    shares_seeds: bool = True
+
+    def __str__(self) -> str:
+        return f"{self.seeds} against {self.baseline_seeds}{'' if self.shares_seeds else ' other seeds'}"
+
+    @property
+    def columns(self) -> int:
+        return self.baseline_seeds + (0 if self.shares_seeds else self.seeds)
+
+    def planned(self, scores: np.ndarray) -> np.ndarray:
+        """The scores, with NaN for the runs that this design does not have."""
+        is_planned = np.zeros((scores.shape[1], self.columns), bool)
+        is_planned[0, : self.baseline_seeds] = True
+        first = 0 if self.shares_seeds else self.baseline_seeds
+        is_planned[1:, first : first + self.seeds] = True
+        return np.where(is_planned, scores[..., : self.columns], np.nan)
+
+
+UNPAIRED_DESIGNS = [
+    Design(1, 3),
+    Design(1, 5),
+    Design(1, 10, shares_seeds=False),
+    Design(2, 3),
+    Design(2, 5),
+    Design(3, 5),
+    Design(3, 10),
+    Design(3, 3, shares_seeds=False),
+]
+# Between two runs with one seed.
+CORRELATIONS = (0, 0.5, 0.9, 0.99)
+# The most that FinePhrase's variants differ in noise.
+REAL_NOISE_RATIO = 2.5
 
 
 def equal_noise(variants: int) -> list[float]:
@@ -45,11 +85,11 @@ UNEQUAL: dict[str, Noise] = {
 }
 
 
-def simulate(noise: list[float], seeds: int, experiments: int) -> np.ndarray:
+def simulate(noise: list[float], seeds: int, experiments: int, correlation: float = 0.5) -> np.ndarray:
     """No variant is better. Each seed has a level of its own, as it has when runs share their initial weights."""
     random = np.random.default_rng([len(noise), seeds])
     runs = random.normal(size=(experiments, len(noise), seeds)) * np.array(noise)[:, None]
-    return runs + random.normal(size=(experiments, 1, seeds))
+    return runs + random.normal(size=(experiments, 1, seeds)) * np.sqrt(correlation / (1 - correlation))
 
 
 def bounds(scores: np.ndarray, look: int = 1, stacked: bool = False) -> tuple[np.ndarray, np.ndarray]:
@@ -119,6 +159,37 @@ def power(gain: float, variants: int, seeds: int, experiments: int) -> tuple[flo
     return (delta > margin).mean(), (delta > bonferroni).mean()
 
 
+def unpaired(design: Design, noise: list[float], experiments: int, correlation: float = 0) -> np.ndarray:
+    return design.planned(simulate(noise, design.columns, experiments, correlation))
+
+
+def detectable_gain(scores: np.ndarray) -> float:
+    """The gain that is kept four times in five."""
+    return float(np.quantile(-bounds(scores)[0], 0.8))
+
+
+def print_unpaired(experiments: int) -> None:
+    print("| Seeds | Any `keep`: equal noise | A noisy baseline | One noisy variant | All cover, with equal noise |")
+    print("|---|--:|--:|--:|--:|")
+    for design in UNPAIRED_DESIGNS:
+        settings = list(product((1, 4, 16), CORRELATIONS))
+        equal, *unequal = (
+            [unpaired(design, noise(variants), experiments, correlation) for variants, correlation in settings]
+            for noise in (
+                equal_noise,
+                partial(noisy_baseline, REAL_NOISE_RATIO),
+                partial(one_noisy_variant, REAL_NOISE_RATIO),
+            )
+        )
+        kept = " | ".join(f"{max(any_keep(scores).mean() for scores in case):.1%}" for case in (equal, *unequal))
+        print(f"| {design} | {kept} | {min(all_covered(scores).mean() for scores in equal):.1%} |", flush=True)
+
+    print("\n| Seeds | Runs | Gain kept four times in five: no correlation | A correlation of 0.9 |\n|---|--:|--:|--:|")
+    for design in [Design(2, 2), Design(3, 3), *UNPAIRED_DESIGNS]:
+        gains = [detectable_gain(unpaired(design, equal_noise(4), experiments, share)) for share in (0, 0.9)]
+        print(f"| {design} | {4 * design.seeds + design.baseline_seeds} | {gains[0]:.1f} | {gains[1]:.1f} |")
+
+
 def main(experiments: int = 10_000) -> None:
     print("| No variant is better | Any `keep`, at worst | Variants, seeds |\n|---|--:|--:|")
     for name, keeps_anything in cases().items():
@@ -134,6 +205,8 @@ def main(experiments: int = 10_000) -> None:
     for gain, variants in product((1.5, 3, 6), (1, 4, 16)):
         cells = ("{:.0%} ({:.0%})".format(*power(gain, variants, seeds, experiments)) for seeds in seed_counts)
         print(f"| {gain} | {variants} | {' | '.join(cells)} |")
+    print()
+    print_unpaired(experiments)
 
 
 if __name__ == "__main__":

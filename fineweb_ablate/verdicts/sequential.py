@@ -19,6 +19,8 @@ from typing import Any
 # Two seeds say so little of the noise that a look at them would be wasted.
 FIRST_SEEDS = 3
 GROWTH = 2
+# Later looks are expected, so the first already has a second look's error rate. All then spend less than one alone.
+LOOKS_RESERVED = 1
 
 
 def more_seeds(verdicts: Mapping[str, Mapping[str, Any]], seeds: Mapping[str, int], budget: int) -> dict[str, int]:

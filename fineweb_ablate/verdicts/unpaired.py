@@ -22,7 +22,7 @@ from scipy.special import chdtri
 
 # A few seeds often look correlated by chance. So the noise that a shared seed does not cancel is taken at its upper
 # confidence limit, at this level.
-CONFIDENCE_IN_PAIRING = 0.8
+CONFIDENCE_IN_PAIRING = 0.9
 
 
 class Variance(NamedTuple):
