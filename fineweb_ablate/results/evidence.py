@@ -84,7 +84,7 @@ def _subject(note: str, names: Iterable[str]) -> str | None:
 
 
 def _comparison_key(reference: str, catalog: Catalog) -> str | None:
-    """Identifies a comparison by its metric, items, training and reference data. None if one of these is unknown."""
+    """Identifies a comparison by its metric and weights, items, training and reference data. None if one is unknown."""
     parts = catalog.parts.get(reference, [])
     if not catalog.settings or not parts or any(recipe not in catalog.recipes for recipe, _ in parts):
         return None
@@ -98,7 +98,9 @@ def _comparison_key(reference: str, catalog: Catalog) -> str | None:
     ]
     item_keys = [name.partition("/")[2] for name in catalog.items.values()]
     data = [(catalog.recipes[recipe].documents_key, tokens) for recipe, tokens in parts]
-    return key_of([[catalog.judging.metric, item_keys, training], data])
+    judging = catalog.judging
+    metric = [judging.metric, sorted(judging.weights.items())] if judging.weights else judging.metric
+    return key_of([[metric, item_keys, training], data])
 
 
 def _read(file: Path) -> dict[str, Any]:

@@ -18,10 +18,13 @@ def item_errors(pairs: Mapping[str, Sequence[Pair]], catalog: Catalog, store: St
     import pandas as pd
     from pyarrow.json import read_json
 
-    from fineweb_ablate.verdicts.runs import CHECKPOINTS_AVERAGED
-
     metric = METRICS[catalog.judging.metric]
-    weights = {HELD_OUT: 1.0} if metric.scored_on == "held_out" else task_weights(catalog.counted_tasks)
+    if metric.scored_on == "held_out":
+        weights = {HELD_OUT: 1.0}
+    elif metric.task_shares:
+        weights = metric.task_shares(catalog.counted_tasks, catalog.judging.weights)
+    else:
+        weights = task_weights(catalog.counted_tasks)
     entries_by_run = {entries.run: entries for entries in catalog.runs}
 
     def holds_a_counted_task(name: str) -> bool:
@@ -29,7 +32,8 @@ def item_errors(pairs: Mapping[str, Sequence[Pair]], catalog: Catalog, store: St
         return bool(manifest and manifest["identity"]["items"].keys() & weights)
 
     def averaged_evals(run: Run) -> list[str]:
-        return [name for names in list(entries_by_run[run].evals.values())[-CHECKPOINTS_AVERAGED:] for name in names]
+        checkpoints = list(entries_by_run[run].evals.values())[-catalog.training.checkpoints_averaged :]
+        return [name for names in checkpoints for name in names]
 
     @cache
     def item_scores(run: Run) -> Any:

@@ -13,6 +13,7 @@ from fineweb_ablate.results.looks import Look, number_looks, record_looks
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.verdicts.decide import judge_runs, paper_rule
 from fineweb_ablate.verdicts.metrics import METRICS
+from fineweb_ablate.verdicts.sequential import LOOKS_RESERVED
 
 # A look at unpaired runs remembers the pairs among this many runs a side: enough to know the comparison again.
 MOST_CROSSED = 20
@@ -53,6 +54,8 @@ def judge(
     pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
     has_repeats = len({result.run.variant for result in runs}) < len(runs)
     looks = {variant: _look(pairs[variant], metric, subjects.get(variant), has_repeats) for variant in pairs}
+    numbers = {variant: number + judging.earlier_looks for variant, number in number_looks(store, looks).items()}
+    reserved = LOOKS_RESERVED if judging.adds_seeds else 0
     frame = judge_runs(
         {result.run: METRICS[metric].sign * result.score(metric) for result in runs},
         str(judging.baseline),
@@ -60,7 +63,7 @@ def judge(
         min_gain=judging.min_gain,
         too_costly=too_costly,
         unchanged=unchanged,
-        look={variant: number + judging.earlier_looks for variant, number in number_looks(store, looks).items()},
+        look={variant: number + reserved for variant, number in numbers.items()},
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
     for variant, look in looks.items():
@@ -72,6 +75,7 @@ def judge(
         missing_seeds = dict.fromkeys(run.seed for run in missing if run.variant in (variant, reference))
         verdicts[variant] = rows[variant] | {
             "missing_seeds": list(missing_seeds),
+            "look": numbers[variant],
             "tokens_removed": None,
             "item_error": None,
         }

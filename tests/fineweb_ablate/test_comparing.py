@@ -105,6 +105,10 @@ def test_the_error_over_items_is_that_of_the_paired_gains(finished, copy):
             gains.setdefault(task, {})[index] = gains.get(task, {}).get(index, 0) + sign * fmean(values) / 2
     expected = sum(variance(task.values()) / 4 for task in gains.values()) ** 0.5 / 2
     assert output["verdicts"][FILTERED]["item_error"] == pytest.approx(expected)
+    weighted = ["experiment.metric=weighted_bits_per_byte", "experiment.weights={piqa: 2}"]
+    of_piqa = ablate_json("report", *RUN, *weighted, cwd=copy)["verdicts"][FILTERED]
+    assert of_piqa["item_error"] == pytest.approx((variance(gains["piqa"].values()) / 4) ** 0.5)
+    assert (of_piqa["delta"], of_piqa["look"]) == (pytest.approx(fmean(gains["piqa"].values())), 2)
 
     for file in copy.glob("workdir/store/eval/*/results.jsonl"):
         file.unlink()

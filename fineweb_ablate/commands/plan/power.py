@@ -10,6 +10,7 @@ from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.catalog import Catalog, StoredExperiment
 from fineweb_ablate.results.findings import RunResult
 from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.verdicts.sequential import LOOKS_RESERVED
 
 POWER = 0.8
 SIMULATIONS = 4000
@@ -29,7 +30,8 @@ def detectable_effect(stored: StoredExperiment, assumed_noise: float | None) -> 
         return row | dict.fromkeys(("in_noise", "noise", "effect"))
     from fineweb_ablate.verdicts.interval import Comparison, intervals
 
-    position, look = catalog.variants.index, 1 + catalog.judging.earlier_looks
+    position = catalog.variants.index
+    look = 1 + catalog.judging.earlier_looks + (LOOKS_RESERVED if catalog.judging.adds_seeds else 0)
     comparisons = [
         Comparison(position(name), position(reference), look) for name, reference in catalog.references.items()
     ]
