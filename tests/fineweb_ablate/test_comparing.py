@@ -89,7 +89,9 @@ def test_fresh_seeds_for_the_same_comparison_are_another_look(tmp_path):
 
 
 def test_the_error_over_items_is_that_of_the_paired_gains(finished, copy):
-    folder, output = finished
+    folder, _ = finished
+    settings = [*RUN, "scale.checkpoints_averaged=3"]
+    output = ablate_json("report", *settings, cwd=copy)
     by_run = {}
     for entry in folder.glob("workdir/store/eval/*"):
         manifest = json.loads((entry / "manifest.json").read_text())
@@ -106,9 +108,10 @@ def test_the_error_over_items_is_that_of_the_paired_gains(finished, copy):
     expected = sum(variance(task.values()) / 4 for task in gains.values()) ** 0.5 / 2
     assert output["verdicts"][FILTERED]["item_error"] == pytest.approx(expected)
     weighted = ["experiment.metric=weighted_bits_per_byte", "experiment.weights={piqa: 2}"]
-    of_piqa = ablate_json("report", *RUN, *weighted, cwd=copy)["verdicts"][FILTERED]
+    of_piqa = ablate_json("report", *settings, *weighted, cwd=copy)["verdicts"][FILTERED]
     assert of_piqa["item_error"] == pytest.approx((variance(gains["piqa"].values()) / 4) ** 0.5)
-    assert (of_piqa["delta"], of_piqa["look"]) == (pytest.approx(fmean(gains["piqa"].values())), 2)
+    assert of_piqa["delta"] == pytest.approx(fmean(gains["piqa"].values()))
+    assert of_piqa["look"] == output["verdicts"][FILTERED]["look"] + 1
 
     for file in copy.glob("workdir/store/eval/*/results.jsonl"):
         file.unlink()
