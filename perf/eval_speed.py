@@ -22,7 +22,7 @@ OUR_BATCH_SIZE = 16
 
 
 def timed(model: HFLM, items: dict) -> tuple[float, torch.Tensor]:
-    """Seconds through lm-eval's `evaluate`, tokenising included, and every answer's log-probability."""
+    """Seconds, tokenising included, and every answer's log-probability."""
     # A warm-up.
     list(score_items(model, {"piqa": items["piqa"][:2]}))
     started = time.perf_counter()

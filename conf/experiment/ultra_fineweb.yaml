@@ -3,7 +3,7 @@
 defaults:
   - override /eval: by_scale
 
-anneal: {enabled: true}
+anneal: {enabled: true, candidate_share: 0.3}
 experiment:
   baseline: fineweb
   variants:

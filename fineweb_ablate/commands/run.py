@@ -2,7 +2,7 @@
 
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.report import report
-from fineweb_ablate.workflow.added_seeds import check_budget, note_on_budget
+from fineweb_ablate.workflow.added_seeds import check_budget, note_on_budget, notes_on_unused_budget
 from fineweb_ablate.workflow.order import Workflow
 
 
@@ -18,6 +18,4 @@ def run(workflow: Workflow) -> Outcome:
     if config.experiment.adds_seeds:
         note = note_on_budget(outcome.json["verdicts"], len(outcome.json["runs"]), config.budget)
         return outcome._replace(notes=[*outcome.notes, note])
-    if config.budget is not None:
-        return outcome._replace(notes=[*outcome.notes, "run ignores budget, unless experiment.seeds=auto."])
-    return outcome
+    return outcome._replace(notes=outcome.notes + notes_on_unused_budget("run", config))

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.catalog_files import read_with_results
@@ -65,6 +66,12 @@ def note_on_budget(verdicts: Verdicts, runs: int, budget: float | None) -> str:
     if undecided := [name for name, verdict in verdicts.items() if verdict["verdict"] == "inconclusive"]:
         note += f" Still open: {', '.join(undecided)}. The same command with a larger budget goes on from here."
     return note
+
+
+def notes_on_unused_budget(command_name: str, config: Config) -> list[str]:
+    if config.budget is None or config.experiment.adds_seeds:
+        return []
+    return [f"{command_name} ignores budget, unless experiment.seeds=auto."]
 
 
 def _seed_counts(experiment: Experiment) -> dict[str, int]:

@@ -50,7 +50,7 @@ def test_the_keys_that_released_records_leave_out_are_still_left_out():
 @pytest.mark.parametrize(
     ("command", "override", "note"),
     [
-        ("plan", "budget=2000", "plan ignores budget, which is for: select."),
+        ("data", "budget=2000", "data ignores budget, which is for: run, plan, select."),
         ("plan", "select.budget=2000", "plan ignores select.budget, which is for: select."),
         ("status", "+plan.mfu=0.3", "status ignores plan.mfu, which is for: plan."),
         ("gc", "experiment=demo", "gc ignores experiment: it is about the whole store."),

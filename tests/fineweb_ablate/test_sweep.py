@@ -21,7 +21,7 @@ def least_words(experiment, variant):
 
 def test_swept_variants_and_seeds_are_one_experiment():
     experiment = sweep("variant=raw,base,pii", "seed=4,7")
-    assert (experiment.variants, experiment.chosen_seeds) == (["raw", "base", "pii"], (4, 7))
+    assert (experiment.variants, experiment.chosen_seeds("raw")) == (["raw", "base", "pii"], (4, 7))
     assert (experiment.references, experiment.is_narrowed) == ({"base": "raw", "pii": "raw"}, False)
 
 

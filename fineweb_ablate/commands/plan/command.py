@@ -20,6 +20,7 @@ from fineweb_ablate.results.cataloguing import catalog_of
 from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labels, survey
 from fineweb_ablate.results.recall import as_stored
 from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
+from fineweb_ablate.workflow.added_seeds import notes_on_unused_budget
 from fineweb_ablate.workflow.assets import all_assets, downloads
 from fineweb_ablate.workflow.order import Workflow
 from fineweb_ablate.workflow.rounds import current_round
@@ -72,7 +73,7 @@ def plan(workflow: Workflow) -> Outcome:
         *_unknown_runs(experiment, summary),
         *_unknown(summary, data_cost.unsized),
     ]
-    return Outcome(summary, list(display(summary)), [*experiment.notes])
+    return Outcome(summary, list(display(summary)), [*experiment.notes, *notes_on_unused_budget("plan", config)])
 
 
 def _data_targets(graph: Graph, stored: StoredExperiment, recipes: Sequence[str]) -> list[Task]:
