@@ -1,13 +1,18 @@
+import json
 import math
+from random import Random
 
 import pytest
 import torch
+from lm_eval.evaluator import evaluate
 
-from eval.benchmarks import find_task_file, task_scores
+from eval.benchmarks import find_task_file, overall, task_scores
+from eval.harness import task_config, task_over
 from eval.items import Item, sample_items
 from eval.rows import file_rows
 from eval.score import score_items, score_passages
 from eval.scorer import load_model
+from eval.stock import StockTask
 from training.config import ModelConfig
 from training.export import export
 from training.model import build_model
@@ -44,6 +49,70 @@ def test_scores_equal_a_plain_forward_pass(random_model, context):
     assert result["bits_per_byte"] == pytest.approx(-expected[0] / math.log(2) / 8, abs=1e-4)
     assert result["acc"] == (max(expected) == expected[0])
     assert result["acc_norm"] == (max(per_character) == per_character[0])
+
+
+def random_items(count):
+    """Some have equal answers, or a context that ends with a space or is longer than the model's."""
+    random = Random(0)
+
+    def text(most_words):
+        return " ".join(random.choices(["the", "a", "café", "1", "of"], k=random.randint(1, most_words)))
+
+    return [
+        Item(
+            index=index,
+            subject=random.choice("xy"),
+            context=text(40) + random.choice(["", " "]),
+            choices=[f"{text(3)}." for _ in range(4)],
+            gold=random.randrange(4),
+        )
+        for index in range(count)
+    ]
+
+
+@pytest.mark.parametrize("task", ["piqa", "winogrande"])
+def test_results_are_those_of_lm_evals_own_evaluation(random_model, task):
+    scorer, items = random_model(), random_items(60)
+    config = task_config(task) | {"doc_to_text": "context", "doc_to_choice": "choices", "doc_to_target": "gold"}
+    evaluated = evaluate(scorer, {"tasks": {config["task"]: task_over(items, config)}}, bootstrap_iters=0)
+    for ours, theirs in zip(score_items(scorer, {task: items}), evaluated["samples"][config["task"]], strict=True):
+        assert (ours["acc"], ours["acc_norm"]) == (theirs["acc"], theirs["acc_norm"])
+        assert ours["log_probabilities"] == [value for value, _ in theirs["filtered_resps"]]
+
+
+def test_right_answers_alone_give_the_same_bits_per_byte_and_no_accuracy(random_model):
+    scorer, items = random_model(), {"piqa": random_items(40), "winogrande": random_items(20)}
+    whole, right = list(score_items(scorer, items)), list(score_items(scorer, items, right_only=True))
+    assert [row["bits_per_byte"] for row in right] == pytest.approx([row["bits_per_byte"] for row in whole], abs=1e-5)
+    assert task_scores(right)["piqa"].keys() == {"n", "bits_per_byte"}
+    assert overall(task_scores(right)) == pytest.approx(overall(task_scores(whole)) | {"aggregate": None})
+    # An accuracy over some of the tasks would pass for one over all.
+    assert overall(task_scores(whole) | {"piqa": task_scores(right)["piqa"]})["aggregate"] is None
+
+
+@pytest.mark.slow
+def test_a_stock_task_is_split_only_if_it_is_multiple_choice(random_model, tmp_path):
+    (tmp_path / "rows.jsonl").write_text("\n".join(map(json.dumps, random_items(12))))
+
+    def stock_task(name, **settings):
+        files = {"data_files": {"test": str(tmp_path / "rows.jsonl")}, "cache_dir": str(tmp_path / "cache")}
+        common = {"dataset_path": "json", "dataset_kwargs": files, "test_split": "test", "doc_to_text": "context"}
+        (tmp_path / f"{name}.yaml").write_text(json.dumps({"task": name, **common, **settings}))
+        return StockTask(str(tmp_path / f"{name}.yaml"), limit=8)
+
+    scorer = random_model()
+    metrics = [{"metric": "acc"}, {"metric": "acc_mutual_info"}]
+    choice = stock_task(
+        "choice", output_type="multiple_choice", doc_to_choice="choices", doc_to_target="gold", metric_list=metrics
+    )
+    right_items, right_means = choice.score(scorer, right_only=True)
+    whole_items, whole_means = choice.score(scorer)
+    assert right_means == pytest.approx({"n": 8, "bits_per_byte": whole_means["bits_per_byte"]}, abs=1e-5)
+    for right, whole in zip(right_items, whole_items, strict=True):
+        assert right == pytest.approx({key: whole[key] for key in right}, abs=1e-5)
+
+    cloze = stock_task("cloze", output_type="loglikelihood", doc_to_target=" the", metric_list=[{"metric": "acc"}])
+    assert cloze.score(scorer, right_only=True) == cloze.score(scorer)
 
 
 def test_scores_follow_the_model_and_not_the_batch_size(random_model):
