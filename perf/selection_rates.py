@@ -1,16 +1,18 @@
 """How often `select` finds the true set, and what it costs beside the full grid, in simulation.
 
-python perf/selection_rates.py [SEARCHES]
+python perf/selection_rates.py [SEARCHES] [--budget RUNS]
 """
 
 import argparse
+import math
 from collections.abc import Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
 
-from fineweb_ablate.commands.select.search import Search, Steps
+from fineweb_ablate.commands.select.search import Search
+from fineweb_ablate.experiment.candidates import Steps
 from fineweb_ablate.verdicts.interval import Comparison, intervals
 
 GRID_SEEDS = 3
@@ -40,20 +42,25 @@ class Trial(NamedTuple):
     grid_runs: float
 
 
-def simulate(effects: dict[str, float], random: np.random.Generator) -> Trial:
+def simulate(effects: dict[str, float], budget: float, random: np.random.Generator) -> Trial:
     def true_gain(steps: Sequence[str]) -> float:
         largest_by_letter = {name[0]: effects[name] for name in sorted(steps, key=effects.__getitem__)}
         return sum(largest_by_letter.values())
 
-    def measure(scale: int, sets: Sequence[Steps], seeds: Sequence[int]) -> np.ndarray:
-        return np.array(list(map(true_gain, sets)))[:, None] + random.normal(size=(len(sets), len(seeds)))
+    def scores(sets: Sequence[Steps], seeds: int) -> np.ndarray:
+        return np.array(list(map(true_gain, sets)))[:, None] + random.normal(size=(len(sets), seeds))
 
     grid = [steps for size in range(len(effects) + 1) for steps in combinations(effects, size)]
     true_set = max(grid, key=true_gain)
-    search = Search(measure, costs=[1])
-    chosen = search.run(list(effects))
-    chosen_by_grid = grid[measure(0, grid, range(GRID_SEEDS)).mean(axis=1).argmax()]
-    (interval,) = intervals(measure(0, [(), chosen], range(CONFIRMING_SEEDS)), [Comparison(1, 0)])
+    search = Search(
+        measure=lambda scale, trials: scores([trial.steps for trial in trials], seeds=1)[:, 0],
+        costs=[1],
+        budget=budget - 2 * CONFIRMING_SEEDS,
+    )
+    # The design is the same every time, so the candidates take its columns at random.
+    chosen = search.run(random.permutation(list(effects)).tolist())
+    chosen_by_grid = grid[scores(grid, GRID_SEEDS).mean(axis=1).argmax()]
+    (interval,) = intervals(scores([(), chosen], CONFIRMING_SEEDS), [Comparison(1, 0)])
     return Trial(
         finds_true_set=set(chosen) == set(true_set),
         share_of_gain=true_gain(chosen) / true_gain(true_set) if true_set else np.nan,
@@ -75,10 +82,13 @@ def cell(field: str, mean: float | None) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("searches", type=int, nargs="?", default=1000, help="for each case")
-    searches = parser.parse_args().searches
+    parser.add_argument("--budget", type=float, default=math.inf, help="the most runs, confirmation included")
+    arguments = parser.parse_args()
     print("| Case | True set | Of its gain | Runs | Confirmed | Covered | Grid: true set | Of its gain | Runs |")
     for case, effects in CASES.items():
-        trials = [simulate(effects, np.random.default_rng(seed)) for seed in range(searches)]
+        trials = [
+            simulate(effects, arguments.budget, np.random.default_rng(seed)) for seed in range(arguments.searches)
+        ]
         means = np.ma.masked_invalid(trials).mean(axis=0).tolist()
         print(f"| {case} | {' | '.join(map(cell, Trial._fields, means))} |")
 

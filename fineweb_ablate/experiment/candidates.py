@@ -1,14 +1,15 @@
 """The steps that an experiment's variants add to its baseline, and the recipes and experiments that combine them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
+from data_pipeline.masks import Bounds
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
-from fineweb_ablate.experiment.recipe import Recipe, Step
+from fineweb_ablate.experiment.recipe import Decontaminate, Dedup, Edit, Filter, Recipe, Rehydrate, Step
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.store.records import SEARCH_SUFFIX
-
 
 # The names of the candidates that are added to the baseline, in order.
 Steps = tuple[str, ...]
@@ -17,12 +18,13 @@ Steps = tuple[str, ...]
 class Candidates:
     """The variants of an experiment that only add steps to its baseline."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, user: str = "select") -> None:
+        """`user` is what needs them, for messages."""
         self.experiment = experiment
         self.baseline = str(experiment.config.experiment.baseline)
         if experiment.is_narrowed or self.baseline not in experiment.recipes:
             raise UserError(
-                "select takes a whole experiment whose variants add steps to its baseline, "
+                f"{user} takes a whole experiment whose variants add steps to its baseline, "
                 "or a list such as baseline=base candidates=[c4,short_lines]."
             )
         self.base_recipe = experiment.recipes[self.baseline]
@@ -39,11 +41,33 @@ class Candidates:
         if not self.added:
             raise UserError(f"No variant of {experiment.name} only adds steps to {self.baseline}.")
 
-    @property
+    @cached_property
     def rivals(self) -> dict[str, set[str]]:
-        """For each candidate, those that share a rule with it, such as another threshold of that rule."""
-        rules = {name: {step.name for step in steps} for name, steps in self.added.items()}
-        return {name: {rival for rival in rules if rules[rival] & rules[name]} for name in rules}
+        """For each candidate, the others that cannot be in one recipe with it."""
+        return {
+            name: {
+                other for other in self.added if other != name and (self._bars(name, other) or self._bars(other, name))
+            }
+            for name in self.added
+        }
+
+    def _bars(self, name: str, other: str) -> bool:
+        steps, other_steps = self.added[name], self.added[other]
+        if any(_are_one_rule(step, other_step) for step in steps for other_step in other_steps):
+            return True
+        # A pool keeps no output of the steps before it, which a later step may need.
+        has_pool = any(position >= len(self.base_recipe.steps) for position in self.experiment.recipes[name].pools)
+        return has_pool and any(isinstance(step, Rehydrate | Filter) and not step.call for step in other_steps)
+
+    def only_filters(self, name: str) -> bool:
+        """Whether it judges each document by itself and changes none, so that it does the same in any company."""
+        return all(isinstance(step, Filter | Decontaminate) for step in self.added[name])
+
+    def rewrites(self, name: str) -> bool:
+        return any(
+            isinstance(step, Edit) or (isinstance(step, Dedup) and step.call.name == "lines")
+            for step in self.added[name]
+        )
 
     def name(self, steps: Steps) -> str:
         return " + ".join([self.baseline, *steps])
@@ -61,12 +85,13 @@ class Candidates:
             recipe = replace(recipe, steps=recipe.steps + self.added[name], pools=pools)
         return recipe
 
-    def trial(self, sets: Sequence[Steps], scale: ScaleConfig, seeds: Sequence[int]) -> Experiment:
-        """An experiment with a variant for each set of candidates, which compares each with the first."""
-        recipes = {self.name(steps): self.recipe(steps) for steps in sets}
+    def trial(self, seeds: Mapping[Steps, Sequence[int]], scale: ScaleConfig) -> Experiment:
+        """An experiment with a variant for each of these sets of candidates, which compares each with the first."""
+        recipes = {self.name(steps): self.recipe(steps) for steps in seeds}
         reference, *challengers = recipes
         config = self.experiment.config
-        config = replace(config, experiment=replace(config.experiment, seeds=tuple(seeds), paper=None))
+        all_seeds = tuple(sorted({seed for its_seeds in seeds.values() for seed in its_seeds}))
+        config = replace(config, experiment=replace(config.experiment, seeds=all_seeds, paper=None))
         if scale is not config.scale:
             config = replace(config, scale=scale).annealed()
         return replace(
@@ -79,8 +104,24 @@ class Candidates:
             mixtures={},
             references=dict.fromkeys(challengers, reference),
             seed_offsets={},
+            variant_seeds={self.name(steps): tuple(its_seeds) for steps, its_seeds in seeds.items()},
             sweep={},
         )
+
+
+def _are_one_rule(step: Step, other: Step) -> bool:
+    """Whether they have one name, or are two thresholds on the same side of one signal, or two rehydrations."""
+    if isinstance(step, Filter) and isinstance(other, Filter):
+        has_same_signal = (step.call, step.column) == (other.call, other.column)
+        if has_same_signal and _sides(step.bounds) & _sides(other.bounds):
+            return True
+    return step.name == other.name or (isinstance(step, Rehydrate) and isinstance(other, Rehydrate))
+
+
+def _sides(bounds: Bounds) -> set[str]:
+    """The ends of a signal's range at which documents are removed."""
+    thresholds = {"low": (bounds.min, bounds.above), "high": (bounds.max, bounds.below)}
+    return {side for side, values in thresholds.items() if values != (None, None)}
 
 
 def _only_adds_steps(recipe: Recipe, base: Recipe) -> bool:

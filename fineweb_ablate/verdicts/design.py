@@ -12,6 +12,7 @@ Such exact designs exist only for some sizes, and not when some combinations can
 searched for: one run at a time is changed while that raises the determinant of the information matrix (D-optimality).
 """
 
+import math
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import cache
 
@@ -23,8 +24,6 @@ from fineweb_ablate.verdicts.interval import ERROR_RATE, critical_value
 # What a design is sized for: a gain of this many standard deviations of a run is kept with this probability.
 GAIN_SOUGHT = 1.5
 POWER_SOUGHT = 0.8
-# The runs beyond one for each filter and one for the mean. They measure the noise.
-FEWEST_SPARE_RUNS = 2
 # The search stops once it has weighed about this many changes to a run.
 EFFORT = 500_000
 MOST_RESTARTS = 100
@@ -95,7 +94,8 @@ def power(variances: np.ndarray, runs: int, gain: float = GAIN_SOUGHT) -> np.nda
 
 
 def fewest_runs(filters: int) -> int:
-    return filters + 1 + FEWEST_SPARE_RUNS
+    """One for each effect, one for the mean, and one for the noise."""
+    return filters + 2
 
 
 def runs_needed(rivals: np.ndarray, is_allowed: IsAllowed | None = None, most: int = 1000) -> int:
@@ -105,7 +105,7 @@ def runs_needed(rivals: np.ndarray, is_allowed: IsAllowed | None = None, most: i
     pilot_runs = 8 * filters
     pilot = lay_out(pilot_runs, rivals, is_allowed=is_allowed, effort=0)
     variances = np.linalg.inv(information(pilot) + RIDGE * np.eye(filters)).diagonal() * pilot_runs
-    runs = 4 * -(-fewest_runs(filters) // 4)
+    runs = 4 * math.ceil(fewest_runs(filters) / 4)
     while runs < most and power(variances / runs, runs).mean() < POWER_SOUGHT:
         runs += 4
     return runs

@@ -57,7 +57,13 @@ def check_inputs(graph: Graph, recipes: Sequence[str]) -> None:
 
 def check_supply(graph: Graph) -> None:
     """Refuse an experiment in which any chosen variant has too few tokens for a run."""
-    variants = graph.experiment.chosen_variants
+    experiment = graph.experiment
+    # A factorial design builds some variants only to learn whether they can be trained.
+    variants = [
+        name
+        for name in experiment.chosen_variants
+        if experiment.seeds_of(name) or name == graph.config.experiment.baseline
+    ]
     shortages = dict.fromkeys(shortage for variant in variants for shortage in shortages_of(graph, variant))
     if shortages:
         raise UserError("\n".join([*shortages, "Nothing was trained. The data is stored, and will be reused."]))

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -10,23 +11,25 @@ from rich.console import RenderableType
 
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import COMMANDS, Command
-from fineweb_ablate.commands.select.candidates import Candidates
-from fineweb_ablate.commands.select.search import RUNGS_AT_EARLIER_SCALES, Search, Steps
+from fineweb_ablate.commands.select.evidence import Trial
+from fineweb_ablate.commands.select.search import CANNOT_BE_TRAINED, CHANGES_NOTHING, Search, fewest_runs
 from fineweb_ablate.commands.select.supply import DATA_FOR_TRAINING
 from fineweb_ablate.config.portable import as_variant, as_yaml, changed_rules, source_settings
 from fineweb_ablate.console import console
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.candidates import Candidates, Steps
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.experiment.scale import ScaleConfig
+from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.tables import GAIN, Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
 from fineweb_ablate.results.recall import stored_as_it_is_now
 from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.store.user_files import check_replaceable, write_user_file
-from fineweb_ablate.text import printable
 from fineweb_ablate.verdicts.metrics import METRICS
+from fineweb_ablate.workflow.removal import Removal, read_removal, tokens_needed
 
 DEFAULT_OUT = "conf/variant/selected.yaml"
 # Of the `evidence` in that file.
@@ -66,44 +69,81 @@ class Selection:
     def costs(self) -> list[float]:
         """The cost of a run at each scale, in runs at the first."""
         # An annealing makes a scale's runs shorter than its file says.
-        scales = [self.candidates.trial([()], scale, seeds=[0]).config.scale for scale in self.scales]
+        scales = [self._without_runs([], scale).config.scale for scale in self.scales]
         flops = [scale.model.flops_per_token * scale.tokens for scale in scales]
         return [flops_of_a_run / flops[0] for flops_of_a_run in flops]
 
-    def measure(self, scale_position: int, sets: list[Steps], search_seeds: list[int]) -> np.ndarray:
-        """The search's `Measure`. The first set is the recipe so far."""
+    def measure(self, scale_position: int, trials: list[Trial]) -> np.ndarray:
+        """The search's `measure`."""
         scale, metric = self.scales[scale_position], self.config.experiment.metric
-        seeds = [FIRST_SEARCH_SEED + seed for seed in search_seeds]
-        names = [self.candidates.name(steps) for steps in sets]
-        console.print(printable(f"Trying {len(sets) - 1} candidates on {names[0]}, with the seeds {seeds}"))
-        trial = self.candidates.trial([sets[0], *self.trainable(sets[1:], scale)], scale, seeds)
-        self._carry_out(COMMANDS["eval"], trial)
-
-        stored = stored_as_it_is_now(trial)
+        console.print(f"Training {len(trials)} runs that combine the candidates")
+        trainable = self.trainable(list(dict.fromkeys(trial.steps for trial in trials)), scale)
+        seeds = {
+            steps: [FIRST_SEARCH_SEED + trial.seed for trial in trials if trial.steps == steps] for steps in trainable
+        }
         scores = {}
-        for entries in stored.chosen_runs:
-            if result := read_run(entries, stored.catalog, stored.store):
-                scores[entries.run] = METRICS[metric].sign * result.score(metric)
-        return np.array([[scores.get(Run(name, seed), np.nan) for seed in seeds] for name in names])
+        if seeds:
+            experiment = self.candidates.trial(seeds, scale)
+            self._carry_out(COMMANDS["eval"], experiment)
+            stored = stored_as_it_is_now(experiment)
+            for entries in stored.chosen_runs:
+                if result := read_run(entries, stored.catalog, stored.store):
+                    scores[entries.run] = METRICS[metric].sign * result.score(metric)
+        runs = [Run(self.candidates.name(trial.steps), FIRST_SEARCH_SEED + trial.seed) for trial in trials]
+        return np.array([scores.get(run, np.nan) for run in runs])
 
-    def trainable(self, sets: list[Steps], scale: ScaleConfig) -> list[Steps]:
-        """The sets that have enough tokens for a run, and do not remove more than the experiment allows."""
-        trial = self.candidates.trial([(), *sets], scale, seeds=[0])
-        supplies = self._carry_out(DATA_FOR_TRAINING, trial).json["variants"]
+    def trainable(self, sets: Sequence[Steps], scale: ScaleConfig) -> list[Steps]:
+        """The sets that have enough tokens for a run."""
+        supplies = self._supplies(sets, scale)
+        return [steps for steps in sets if not supplies[steps]["shortages"]]
+
+    def rule_out(self, scale_position: int, chosen: Steps, names: Sequence[str]) -> dict[str, str]:
+        """The search's `rule_out`: which candidates, on top of the chosen ones, change nothing or leave too little."""
+        sets = {name: tuple(other for other in self.candidates.added if other in (*chosen, name)) for name in names}
+        supplies = self._supplies([chosen, *sets.values()], self.scales[scale_position])
         # As in a verdict, this limit is on the tokens that a recipe keeps.
         limit = self.config.experiment.max_tokens_removed
-        fewest_tokens = 0 if limit is None else (1 - limit) * supplies[self.candidates.baseline]["tokens_kept"]
+        fewest_tokens = 0 if limit is None else (1 - limit) * supplies[()]["tokens_kept"]
+        outcomes = {}
+        for name, steps in sets.items():
+            if supplies[steps]["shortages"] or supplies[steps]["tokens_kept"] < fewest_tokens:
+                outcomes[name] = CANNOT_BE_TRAINED
+            elif supplies[steps] == supplies[chosen] and not self.candidates.rewrites(name):
+                outcomes[name] = CHANGES_NOTHING
+        return outcomes
 
-        def is_trainable(steps: Steps) -> bool:
-            supply = supplies[self.candidates.name(steps)]
-            return not supply["shortages"] and supply["tokens_kept"] >= fewest_tokens
+    def may_train(self, scale_position: int, steps: Steps) -> bool:
+        """The search's `may_train`."""
+        return self.removal.tokens_left(steps) > self._tokens_needed[scale_position]
 
-        return list(filter(is_trainable, sets))
+    @cached_property
+    def removal(self) -> Removal:
+        singles = {name: (name,) for name in self.candidates.added}
+        self._supplies(list(singles.values()), self.scales[0])
+        graph = Graph(self._without_runs(list(singles.values()), self.scales[0]))
+        variants = {name: self.candidates.name(steps) for name, steps in singles.items()}
+        return read_removal(graph, self.candidates.baseline, variants)
+
+    @cached_property
+    def _tokens_needed(self) -> list[int]:
+        # The baseline's name would count twice in an annealing that mixes its data in.
+        steps = (next(iter(self.candidates.added)),)
+        name = self.candidates.name(steps)
+        return [tokens_needed(self._without_runs([steps], scale), name) for scale in self.scales]
+
+    def _without_runs(self, sets: Sequence[Steps], scale: ScaleConfig) -> Experiment:
+        """An experiment with the baseline and these sets, for their data alone."""
+        return self.candidates.trial(dict.fromkeys([(), *sets], (0,)), scale)
+
+    def _supplies(self, sets: Sequence[Steps], scale: ScaleConfig) -> dict[Steps, dict[str, Any]]:
+        """Build the data of the baseline and these sets, and give what `supply.py` says of each."""
+        supplies = self._carry_out(DATA_FOR_TRAINING, self._without_runs(sets, scale)).json["variants"]
+        return {steps: supplies[self.candidates.name(steps)] for steps in [(), *sets]}
 
     def confirm(self, chosen: Steps) -> Outcome:
         """Run the chosen set against the baseline, on fresh seeds and at the last scale."""
         seeds = range(FIRST_CONFIRMING_SEED, FIRST_CONFIRMING_SEED + self.config.select.confirm_seeds)
-        return self._carry_out(COMMANDS["run"], self.candidates.trial([(), chosen], self.scales[-1], seeds))
+        return self._carry_out(COMMANDS["run"], self.candidates.trial({(): seeds, chosen: seeds}, self.scales[-1]))
 
     def variant_file(self, chosen: Steps, evidence: dict[str, Any]) -> str:
         """The YAML of a variant with the chosen set's recipe."""
@@ -151,6 +191,9 @@ def _search_and_confirm(selection: Selection) -> Outcome:
         budget=budget - confirming_cost,
         min_gain=config.experiment.min_gain,
         rivals=candidates.rivals,
+        twins=selection.removal.twins(),
+        rule_out=selection.rule_out,
+        may_train=selection.may_train,
     )
     chosen = search.run(list(candidates.added))
     decisions = [decision._asdict() | {"scale": selection.scale_names[decision.scale]} for decision in search.decisions]
@@ -210,14 +253,14 @@ def _checked_out_file(candidates: Candidates) -> Path:
 
 
 def _check_budget(budget: float, confirming_cost: float, candidates: int) -> None:
-    first_rung = RUNGS_AT_EARLIER_SCALES[0] * (1 + candidates)
-    least = first_rung + confirming_cost
+    to_screen = fewest_runs(candidates)
+    least = to_screen + confirming_cost
     if budget < least:
-        raise UserError(f"budget must be at least {least:,.0f} runs: {first_rung} to screen, and the rest to confirm.")
+        raise UserError(f"budget must be at least {least:,.0f} runs: {to_screen} to screen, and the rest to confirm.")
 
 
 def _table(decisions: Sequence[dict[str, Any]]) -> Table:
-    """The last decision on each candidate in each round."""
+    """The last decision on each candidate."""
     columns = [
         Column("round", "d"),
         Column("scale"),
@@ -227,5 +270,5 @@ def _table(decisions: Sequence[dict[str, Any]]) -> Table:
         Column("error", ".4f"),
         Column("outcome"),
     ]
-    last = {(decision["round"], decision["candidate"]): decision for decision in decisions}
+    last = {decision["candidate"]: decision for decision in decisions}
     return Table(columns, [[decision[column.title] for column in columns] for decision in last.values()])

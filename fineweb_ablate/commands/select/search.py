@@ -229,9 +229,10 @@ class Search:
         pursued = max(self.min_gain, SMALLEST_GAIN_PURSUED * evidence.noise)
         if not is_clear and gain.bound(1 - SETTING_ASIDE_RATE) < pursued:
             return gain, SET_ASIDE
+        # The least of several gains is biased downwards, so this takes the stricter rate.
         on_top = list(filter(None, (evidence.gain_on_top(name, added) for added in self.chosen)))
-        least = min(on_top, key=lambda gain: gain.bound(REDUNDANCY_RATE), default=None)
-        if least and least.bound(1 - SETTING_ASIDE_RATE) < pursued:
+        least = min(on_top, key=lambda gain: gain.bound(1 - GIVING_UP_RATE), default=None)
+        if least and least.bound(1 - GIVING_UP_RATE) < pursued:
             return least, SET_ASIDE
         return gain, IN_DOUBT
 

@@ -21,11 +21,12 @@ def make_supplies(workflow: Workflow) -> None:
 
 
 def supplies(workflow: Workflow) -> Outcome:
-    """For each variant, the tokens that it keeps, and why training would refuse it, if it would."""
+    """For each variant, the tokens that it keeps and that a run may read, and why training would refuse it, if it would."""
     graph, store = workflow.graph, Store(workflow.graph.store)
     variants = {
         name: {
             "tokens_kept": store.counts(graph.variant(name).supply)["tokens"],
+            "tokens_for_training": store.counts(graph.variant(name).training_supply)["one_pass"],
             "shortages": shortages_of(graph, name),
         }
         for name in graph.experiment.chosen_variants
