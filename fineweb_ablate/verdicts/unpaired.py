@@ -74,6 +74,9 @@ def unpaired_gain(variant: np.ndarray, reference: np.ndarray, is_present: np.nda
     is_shared = is_present.all(axis=0)
     is_alone = is_present & ~is_shared
     shared = int(is_shared.sum())
+    if shared == 1:
+        # One seed cannot show that these two correlate as the other variants do, and none is the safe assumption.
+        noise = noise._replace(correlation=np.zeros_like(noise.correlation))
     weights = _weights_of_shared_seeds(shared, *is_alone.sum(axis=1), correlation=noise.correlation)
 
     # The gain is a sum of independent parts: the shared seeds, and each side's other runs.
@@ -86,11 +89,10 @@ def unpaired_gain(variant: np.ndarray, reference: np.ndarray, is_present: np.nda
         delta = gains.mean(axis=-1)
         over_runs = (weights[0] ** 2 + weights[1] ** 2) / shared
         over_seeds = (weights[0] - weights[1]) ** 2 / shared
-        expected = noise.run.value * ((1 - noise.correlation) * over_runs + noise.correlation * over_seeds)
         if shared > 1:
             parts.append(Variance(gains.var(axis=-1, ddof=1) / shared, shared - 1))
         else:
-            parts.append(Variance(expected, noise.run.degrees_of_freedom))
+            parts.append(Variance(over_runs * noise.run.value, noise.run.degrees_of_freedom))
     for sign, scores, present, alone, weight in zip(
         (1, -1), (variant, reference), is_present, is_alone, weights, strict=True
     ):

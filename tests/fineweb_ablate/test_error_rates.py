@@ -79,6 +79,12 @@ def test_unpaired_runs_keep_the_error_rate_whether_or_not_seeds_correlate(design
         assert SIMULATION["all_covered"](scores).mean() >= 0.93
 
 
+def test_a_single_run_does_not_borrow_the_pairing_of_variants_that_nearly_repeat_the_baseline():
+    scores = SIMULATION["with_near_copies"](simulate([1] * 4, 5, EXPERIMENTS, correlation=0), changed=1)
+    scores[:, 1, 1:] = np.nan
+    assert SIMULATION["any_keep"](scores).mean() <= 0.05
+
+
 def test_more_baseline_seeds_help_without_correlation_and_cost_little_with_it():
     def detectable(baseline_seeds, correlation):
         design = SIMULATION["Design"](3, baseline_seeds)
