@@ -61,6 +61,8 @@ def _inconclusive(verdict: Mapping[str, Any]) -> str:
 
     against, delta = verdict["against"], verdict["delta"]
     if delta is None:
+        if verdict["paired"]:
+            return f"No seed has a score for both it and {against}."
         return f"It or {against} has no score."
     guess = f"A guess: it leans {'better' if delta > 0 else 'worse'}." if delta else "It leans neither way."
     if verdict["low"] is None and max(verdict["seeds"], verdict["reference_seeds"]) == 1:

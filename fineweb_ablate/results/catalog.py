@@ -206,6 +206,10 @@ class Catalog:
     def scored_runs(self, store: Store) -> set[Run]:
         return {entries.run for entries in self.runs if entries.is_scored(store)}
 
+    def seeds_of(self, variant: str) -> frozenset[int]:
+        """The seeds that the variant was to have, whether their runs have finished or not."""
+        return frozenset(entries.seed for entries in self.runs if entries.variant == variant)
+
     def recipes_of(self, variants: Sequence[str]) -> list[str]:
         return list(dict.fromkeys(recipe for variant in variants for recipe, _ in self.parts.get(variant, [])))
 

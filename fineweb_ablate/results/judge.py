@@ -24,12 +24,12 @@ Pair = tuple[RunResult, RunResult]
 Verdicts = dict[str, dict[str, Any]]
 
 
-def pairs_of(runs: Sequence[RunResult], variant: str, reference: str) -> list[Pair]:
+def pairs_of(runs: Sequence[RunResult], variant: str, reference: str, pairs_only: bool = False) -> list[Pair]:
     """Pairs whose mean gain is the difference of the two means: seed by seed, or else each run with each."""
     variant_runs = {result.run.seed: result for result in runs if result.run.variant == variant}
     reference_runs = {result.run.seed: result for result in runs if result.run.variant == reference}
-    if variant_runs.keys() == reference_runs.keys():
-        return [(result, reference_runs[seed]) for seed, result in variant_runs.items()]
+    if pairs_only or variant_runs.keys() == reference_runs.keys():
+        return [(result, reference_runs[seed]) for seed, result in variant_runs.items() if seed in reference_runs]
     return list(product(variant_runs.values(), reference_runs.values()))
 
 
@@ -43,16 +43,17 @@ def judge(
     subjects: Mapping[str, str | None],
     too_costly: Collection[str] = (),
     unchanged: Collection[str] | None = None,
+    pairs_only: bool = False,
 ) -> Verdicts:
     """Compare each variant with its reference, and remember that as a look.
 
-    `subjects` has a key for each comparison that no seed changes. `too_costly` and `unchanged` are as for `decide`.
+    `subjects` has a key for each comparison that no seed changes. The keys after it are as for `judge_runs`.
     """
     if not references:
         return {}
     metric = judging.metric
-    pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
-    has_repeats = len({result.run.variant for result in runs}) < len(runs)
+    pairs = {variant: pairs_of(runs, variant, reference, pairs_only) for variant, reference in references.items()}
+    has_repeats = not pairs_only and len({result.run.variant for result in runs}) < len(runs)
     looks = {variant: _look(pairs[variant], metric, subjects.get(variant), has_repeats) for variant in pairs}
     numbers = {variant: number + judging.earlier_looks for variant, number in number_looks(store, looks).items()}
     reserved = LOOKS_RESERVED if judging.adds_seeds else 0
@@ -64,6 +65,7 @@ def judge(
         too_costly=too_costly,
         unchanged=unchanged,
         look={variant: number + reserved for variant, number in numbers.items()},
+        pairs_only=pairs_only,
     )
     rows = frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index")
     for variant, look in looks.items():

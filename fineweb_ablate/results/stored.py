@@ -151,7 +151,10 @@ def _compare(
     """Judge each of these variants by its own runs and its reference's."""
     catalog, store = experiment.catalog, experiment.store
     compared = {*references, *references.values()}
+    # Where all were to have the same seeds, a run that is missing takes its partner out, and changes no method.
+    pairs_only = len({catalog.seeds_of(variant) for variant in compared}) == 1
     verdicts = judge(
+        pairs_only=pairs_only,
         runs=[result for result in runs if result.run.variant in compared],
         missing=missing,
         references=references,
@@ -165,7 +168,7 @@ def _compare(
             if _have_same_tokens(variant, reference, experiment.runs_of_all_variants)
         ],
     )
-    pairs = {variant: pairs_of(runs, variant, reference) for variant, reference in references.items()}
+    pairs = {variant: pairs_of(runs, variant, reference, pairs_only) for variant, reference in references.items()}
     errors = item_errors(pairs, catalog, store)
     for variant, verdict in verdicts.items():
         verdict["item_error"] = errors[variant]

@@ -138,11 +138,14 @@ def judge_runs(
     too_costly: Collection[str] = (),
     unchanged: Collection[str] | None = None,
     look: int | Mapping[str, int] = 1,
+    pairs_only: bool = False,
 ) -> "pd.DataFrame":
     """What `decide` does once it has checked its input, for runs that are known to be real.
 
     `scores` has a score, in which higher is better, for each pair of a variant and a seed, or NaN for a run that
     was planned and is missing. Names are taken as they are: a variant with no run yet is inconclusive.
+
+    With `pairs_only`, a run counts in a comparison only if the other side has its seed too.
     """
     import pandas as pd
 
@@ -161,25 +164,23 @@ def judge_runs(
         raise ScoresError("look counts from 1.")
 
     failed = {run for run, score in scores.items() if math.isnan(score)}
-    measured = _intervals_by_variant(table, references, unchanged, looks)
+    measured = _intervals_by_variant(table, references, unchanged, looks, pairs_only)
     rows = []
     for name, reference in references.items():
-        pair = table[[name, reference]].dropna(how="all")
+        pair = table[[name, reference]].dropna(how="any" if pairs_only else "all")
         has_same_seeds = bool(len(pair) and pair.notna().all(axis=None))
-        delta = (
-            (table[name] - table[reference]).mean() if has_same_seeds else table[name].mean() - table[reference].mean()
-        )
+        delta = (pair[name] - pair[reference]).mean() if has_same_seeds else pair[name].mean() - pair[reference].mean()
         row: dict[str, Any] = {
             "variant": name,
             "verdict": "inconclusive",
             "delta": delta,
             "against": reference,
-            "seeds": int(table[name].count()),
+            "seeds": int(pair[name].count()),
             "paper_rule": paper_rule(delta),
             "missing_seeds": [seed for seed in table.index.tolist() if {(name, seed), (reference, seed)} & failed],
             "look": looks[name],
-            "paired": has_same_seeds,
-            "reference_seeds": int(table[reference].count()),
+            "paired": has_same_seeds or pairs_only,
+            "reference_seeds": int(pair[reference].count()),
         }
         if name in unchanged:
             row |= {"verdict": "no_change", "delta": 0.0, "low": 0.0, "high": 0.0, "paper_rule": None}
@@ -242,7 +243,11 @@ def _verdict(
 
 
 def _intervals_by_variant(
-    table: "pd.DataFrame", references: Mapping[str, str], unchanged: Collection[str], looks: Mapping[str, int]
+    table: "pd.DataFrame",
+    references: Mapping[str, str],
+    unchanged: Collection[str],
+    looks: Mapping[str, int],
+    pairs_only: bool,
 ) -> dict[str, tuple["Comparison", "Interval | None"]]:
     """The comparison and the interval of each variant that changes the data."""
     from fineweb_ablate.verdicts.interval import Comparison, intervals, resolution_of
@@ -256,7 +261,7 @@ def _intervals_by_variant(
     }
     if not comparisons:
         return {}
-    computed = intervals(scores, list(comparisons.values()), resolution_of(scores))
+    computed = intervals(scores, list(comparisons.values()), resolution_of(scores), pairs_only)
     return {name: (comparisons[name], interval) for name, interval in zip(comparisons, computed, strict=True)}
 
 

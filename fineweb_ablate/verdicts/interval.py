@@ -58,10 +58,13 @@ class Interval(NamedTuple):
     variance: np.ndarray
 
 
-def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution: float = 0) -> list[Interval | None]:
+def intervals(
+    scores: np.ndarray, comparisons: Sequence[Comparison], resolution: float = 0, pairs_only: bool = False
+) -> list[Interval | None]:
     """Intervals that hold together. A comparison gets None if a side has no run, or if no variant has two.
 
-    `resolution` is the step that the scores were rounded to.
+    `resolution` is the step that the scores were rounded to. With `pairs_only`, a comparison uses the seeds that both
+    sides have, and gets None if there are under two.
     """
     run_variance, degrees_of_freedom = residual_variance(scores)
     # A difference of two runs has twice the variance of one, and rounding hides any noise below its own.
@@ -103,6 +106,8 @@ def intervals(scores: np.ndarray, comparisons: Sequence[Comparison], resolution:
     noise = pooled_noise(scores, is_present, Variance(run_variance, degrees_of_freedom), rounding_variance)
 
     def interval(index: int, comparison: Comparison) -> Interval | None:
+        if pairs_only:
+            return paired_interval(index, comparison) if is_paired[index].sum() > 1 else None
         sides = is_present[[comparison.variant, comparison.reference]]
         if noise is None or not sides.any(axis=1).all():
             return None

@@ -176,6 +176,12 @@ def test_the_baselines_runs_under_other_seed_numbers_are_no_change_and_no_eviden
     assert with_copy.low["new"] == pytest.approx(judge(frame(base=BASE, new=BETTER)).low["new"])
 
 
+def test_a_paired_design_that_has_lost_a_run_is_judged_on_the_pairs_that_are_left():
+    row = judge_runs(by_run(frame(base=BASE, new=BETTER[:2])), "base", against={}, pairs_only=True).iloc[0]
+    assert (row.paired, row.seeds, row.reference_seeds) == (True, 2, 2)
+    assert (row.low, row.high) == pytest.approx(stats.ttest_rel(BETTER[:2], BASE[:2]).confidence_interval())
+
+
 def test_a_stored_baseline_that_no_seed_moves_lends_no_noise():
     row = judge_runs(by_run(frame(base=[0.4213377] * 5, new=[0.43])), "base", against={}).iloc[0]
     assert row.verdict == "inconclusive" and np.isnan(row.low)
