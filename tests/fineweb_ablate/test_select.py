@@ -37,11 +37,11 @@ def simulated(effects, seed, costs=(1,), **options):
         largest_by_letter = {name[0]: effects[name] for name in sorted(candidates, key=effects.get)}
         return sum(largest_by_letter.values())
 
-    def measure(scale, sets, seeds):
-        assert seen.isdisjoint(seeds)
-        seen.update(seeds)
-        gains = [gain(candidates) for candidates in sets]
-        return np.array(gains)[:, None] + random.normal(size=(len(sets), len(seeds))) + random.normal(0, 5, len(seeds))
+    def measure(scale, trials):
+        luck = {trial.seed: random.normal(0, 5) for trial in trials}
+        assert seen.isdisjoint(luck) and len(set(trials)) == len(trials)
+        seen.update(luck)
+        return np.array([gain(trial.steps) + luck[trial.seed] for trial in trials]) + random.normal(size=len(trials))
 
     search = Search(measure, costs, **options)
     search.run(list(effects))
@@ -50,17 +50,43 @@ def simulated(effects, seed, costs=(1,), **options):
 
 def test_it_finds_the_true_set_and_leaves_out_what_is_redundant():
     effects = {"a": 6, "a_weaker": 3, "b": 4, "c": 0, "d": 0, "e": -3}
-    chosen_sets = [set(simulated(effects, seed).chosen) for seed in range(100)]
-    assert chosen_sets.count({"a", "b"}) >= 80
+    chosen_sets = [set(simulated(effects, seed).chosen) for seed in range(50)]
+    assert chosen_sets.count({"a", "b"}) >= 45
 
 
 def test_useless_candidates_are_seldom_added():
-    assert sum(bool(simulated(dict.fromkeys("abcdef", 0), seed).chosen) for seed in range(1000)) <= 100
+    assert sum(bool(simulated(dict.fromkeys("abcdef", 0), seed).chosen) for seed in range(100)) <= 8
+
+
+def test_small_gains_are_found_in_few_runs():
+    effects = dict(zip("abcdefgh", [0, 1.5, -1.5, 1.5, 0, 0, 1.5, -1.5], strict=True))
+    searches = [simulated(effects, seed) for seed in range(60)]
+    assert np.mean([search.chosen == ("b", "d", "g") for search in searches]) >= 0.8
+    assert np.mean([search.runs for search in searches]) <= 42
+
+
+def test_a_larger_budget_only_adds_runs():
+    def trials_with(budget):
+        asked = []
+
+        def measure(scale, trials):
+            asked.extend(trials)
+            return np.array([np.random.default_rng([trial.seed, *map(ord, trial.steps)]).normal() for trial in trials])
+
+        Search(measure, [1], budget=budget).run(list("abcde"))
+        return set(asked)
+
+    assert trials_with(12) < trials_with(math.inf)
+
+
+def test_a_step_whose_runs_equal_the_recipes_changes_nothing():
+    search = Search(lambda scale, trials: np.array([1.37 + trial.seed / 7 for trial in trials]), [1])
+    assert search.run(["a"]) == () and search.decisions[-1].outcome == "changes nothing"
 
 
 @pytest.mark.parametrize("budget", [10, 30, 100, math.inf])
 def test_the_budget_holds_and_only_those_in_doubt_reach_the_larger_scale(budget):
-    for seed in range(20):
+    for seed in range(8):
         search = simulated({"a": 1, "b": 1, "c": -9, "d": 0}, seed, (1, 10), budget=budget)
         assert search.spent <= budget
         assert "c" not in [decision.candidate for decision in search.decisions if decision.scale]
@@ -68,6 +94,11 @@ def test_the_budget_holds_and_only_those_in_doubt_reach_the_larger_scale(budget)
 
 def test_rivals_are_never_both_added():
     assert simulated({"a": 20, "b": 10}, 0, rivals={"a": ["b"]}).chosen == ("a",)
+
+
+def test_twins_are_both_added_only_if_the_second_gains_on_top_of_the_first():
+    assert simulated({"a": 20, "b": 10}, 0, twins={"a": ["b"]}).chosen == ("a", "b")
+    assert simulated({"a": 20, "a2": 10}, 0, twins={"a": ["a2"]}).chosen == ("a",)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import pytest
 from support import MICRO, ablate, ablate_json, jsonl, write_files
 
-from fineweb_ablate.commands.select.command import Selection
 from fineweb_ablate.commands.select.search import Search
 
 pytestmark = pytest.mark.slow
@@ -31,10 +30,10 @@ def trainable(monkeypatch):
     names = []
 
     def only_ask(search, candidates):
-        selection = search.measure.__self__
-        assert isinstance(selection, Selection)
-        sets = selection.trainable([(name,) for name in candidates], selection.scales[0])
-        names[:] = [name for (name,) in sets]
+        ruled_out = search.rule_out(0, (), candidates)
+        names[:] = [name for name in candidates if name not in ruled_out]
+        # The guess from the masks, which lays out the combinations, agrees with the built data.
+        assert names == [name for name in candidates if search.may_train(0, (name,))]
         return ()
 
     monkeypatch.setattr(Search, "run", only_ask)

@@ -21,7 +21,7 @@ def make_supplies(workflow: Workflow) -> None:
 
 
 def supplies(workflow: Workflow) -> Outcome:
-    """For each variant, the tokens that it keeps and that a run may read, and why training would refuse it, if it would."""
+    """For each variant, its tokens, and why training would refuse it, if it would."""
     graph, store = workflow.graph, Store(workflow.graph.store)
     variants = {
         name: {
