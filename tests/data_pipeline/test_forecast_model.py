@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -67,3 +69,13 @@ def test_random_removal_forecasts_about_zero_and_removing_spanish_a_gain(shared,
     for share, tolerance in ((0.08, 0.0003), (0.5, 0.002)):
         gains = [gain_of(random.random(size) >= share) for _ in range(60)]
         assert abs(np.mean(gains)) < tolerance
+
+
+def test_counting_takes_no_more_memory_for_more_tokens(monkeypatch):
+    monkeypatch.setattr(forecast, "TOKENS_AT_ONCE", 1000)
+    documents = TokenizedDocuments(np.zeros(10**6, "<u2"), lengths=np.array([10**6 - 1, 1]), halves=np.array([0, 1]))
+    tracemalloc.start()
+    counts = Target(np.array([0.5, 0])).count(documents, groups=np.zeros(2, int))
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert counts.sum() == 10**6 and peak < documents.tokens.nbytes / 10

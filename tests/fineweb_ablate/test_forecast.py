@@ -126,3 +126,21 @@ def test_without_target_text_there_is_a_note_and_no_forecast(folder, monkeypatch
     with offline():
         target, (note,) = target_and_notes(graph_in(folder, "eval.data=hub"))
     assert target is None and "works offline" in note
+
+
+@pytest.mark.slow
+def test_a_stock_task_gives_the_items_that_are_not_scored(folder, articles):
+    rows = [json.dumps({"question": text[:80], "answers": ["yes", "no"], "gold": 0}) for text in articles[:30]]
+    task = {
+        "task": "mine",
+        "dataset_path": "json",
+        "dataset_kwargs": {"data_files": {"test": "rows.jsonl"}, "cache_dir": str(folder / "cache")},
+        "test_split": "test",
+        "output_type": "multiple_choice",
+        "doc_to_text": "question",
+        "doc_to_choice": "answers",
+        "doc_to_target": "gold",
+    }
+    write_files(folder, {"rows.jsonl": "\n".join(rows), "mine.yaml": json.dumps(task)})
+    target, notes = target_and_notes(graph_in(folder, "eval.tasks=[mine.yaml]"))
+    assert (target.description, notes) == ("26 unscored items of mine.yaml", [])

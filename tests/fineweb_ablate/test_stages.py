@@ -22,7 +22,7 @@ def test_every_stage_can_be_sent_to_a_worker():
 
 
 def test_a_graph_uses_only_registered_stages_and_knows_the_size_of_its_streams(tmp_path):
-    graph = Graph(compose("experiment=demo", "anneal=true", f"workdir={tmp_path}"))
+    graph = Graph(compose("experiment=demo", "anneal=true", "anneal.candidate_share=0.3", f"workdir={tmp_path}"))
     assert {task.stage for task in walk([*graph.stream_tasks, *graph.contamination_tasks])} <= set(all_stages())
     mix = graph.stream(graph.chosen_runs[-1])
     # Each of the two ingredients ends with one more token, as a target.
