@@ -95,11 +95,12 @@ def notes_on_edition(line: CommandLine) -> list[str]:
     except UserError:
         # A finished experiment is read even if its files are gone.
         return []
+    # Annealing's settings matter only while it is on.
     changed = dict.fromkeys(
         key
         for new, begun in zip(as_new, as_begun, strict=True)
         for key in new.values
-        if new.values[key] != begun.values.get(key)
+        if new.values[key] != begun.values.get(key) and (key != "anneal" or new.values["anneal"]["enabled"])
     )
     if not changed:
         return []

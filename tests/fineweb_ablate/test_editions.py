@@ -121,7 +121,9 @@ def test_an_experiments_own_scale_outranks_any_edition_and_needs_no_note(tmp_pat
     record("experiment=mine", config_dir=Path("conf"))
     (recorded,) = experiments("experiment=mine", config_dir=Path("conf"))
     assert recorded.config.scale == as_new.config.scale == experiments("scale=20m")[0].config.scale
-    assert bool(notes_on_edition(recorded.command_line)) == (recorded.config != as_new.config)
+    assert notes_on_edition(recorded.command_line) == []
+    (annealed,) = experiments("experiment=mine baseline=raw anneal=true", config_dir=Path("conf"))
+    assert "other settings under anneal:" in notes_on_edition(annealed.command_line)[0]
 
 
 def test_the_printed_configuration_is_the_one_that_would_run(tmp_path):

@@ -79,6 +79,15 @@ def logged_losses(folder):
     return {log.parent.name: [json.loads(line)["loss"] for line in log.read_text().splitlines()] for log in logs}
 
 
+def as_released(verdicts, released):
+    """The verdicts without the fields that they have gained since."""
+    return {name: {key: verdict[key] for key in released[name]} for name, verdict in verdicts.items()}
+
+
+def assert_same_results(output, released):
+    assert results(output) | {"verdicts": as_released(output["verdicts"], released["verdicts"])} == results(released)
+
+
 def funnel_table(output):
     return Path(output["tables"]["funnel"]["csv"]).read_text()
 
@@ -87,13 +96,13 @@ def test_this_code_trains_the_same_runs_to_the_bit(made_by_release, folder):
     shutil.rmtree(folder / "workdir")
     output = ablate_json("run", *RUN, "edition=first", cwd=folder)
     assert logged_losses(folder) == logged_losses(made_by_release[0]) != {}
-    assert results(output) == results(made_by_release[1])
+    assert_same_results(output, made_by_release[1])
 
 
 def test_no_run_is_trained_again_and_no_look_is_spent(made_by_release, folder):
     output = ablate_json("run", *RUN, cwd=folder)
     assert "train" not in stages(output["computed"])
-    assert results(output) == results(made_by_release[1])
+    assert_same_results(output, made_by_release[1])
     assert any("add edition=second" in note for note in output["notes"])
 
     extended = ablate_json("train", *RUN, "variant=raw", "experiment.seeds=[1,2,3]", cwd=folder)
@@ -105,7 +114,7 @@ def test_it_is_read_without_its_input_files_and_its_plugin(made_by_release, fold
     shutil.rmtree(folder / "crawl")
     (folder / "mine.py").unlink()
     output = ablate_json("report", *arguments, cwd=folder)
-    assert results(output) == results(made_by_release[1])
+    assert_same_results(output, made_by_release[1])
     assert output["overlap"] == made_by_release[1]["overlap"]
     assert "dropped by mine" in funnel_table(output)
     assert any("crawl is gone; mine.py is gone" in note for note in output["notes"])
@@ -115,8 +124,9 @@ def test_it_is_read_without_its_input_files_and_its_plugin(made_by_release, fold
 def test_it_is_read_from_its_store_alone(made_by_release, tmp_path):
     shutil.copytree(made_by_release[0] / "workdir/store", tmp_path / "moved/store")
     output = ablate_json("report", "workdir=moved", cwd=tmp_path)
+    verdicts = as_released(output["verdicts"], made_by_release[1]["verdicts"])
     for name in ("varied", "pooled"):
-        assert output["verdicts"][name] == made_by_release[1]["verdicts"][name]
+        assert verdicts[name] == made_by_release[1]["verdicts"][name]
     # The release kept no verdict on a mixture, so its min_gain is lost. Its interval is not.
     assert output["verdicts"]["half"]["low"] == made_by_release[1]["verdicts"]["half"]["low"]
     assert output["runs"] == made_by_release[1]["runs"]
@@ -130,7 +140,7 @@ def test_it_outlives_new_work_on_other_inputs_and_gc(made_by_release, folder):
     ablate("data", *RUN, cwd=folder)
     ablate("gc", "delete=true", cwd=folder)
     output = ablate_json("report", *RUN, cwd=folder)
-    assert results(output) == results(made_by_release[1])
+    assert_same_results(output, made_by_release[1])
     assert funnel_table(output) == funnel_table(made_by_release[1])
 
 
@@ -138,7 +148,7 @@ def test_runs_of_an_unfinished_later_attempt_are_not_mixed_in(release, made_by_r
     write_files(folder, {"crawl/c.jsonl": jsonl(["A new page, with many different words in it. " * 40], "c")})
     release.json("eval", *RUN, "variant=raw", "seed=1", cwd=folder)
     output = ablate_json("report", *RUN, cwd=folder)
-    assert results(output) == results(made_by_release[1])
+    assert_same_results(output, made_by_release[1])
     assert funnel_table(output) == funnel_table(made_by_release[1])
 
 
@@ -156,7 +166,7 @@ def test_a_sweep_and_an_annealing_are_read_without_their_inputs(release, folder,
     for arguments in ([*RUN, *settings], []):
         output = ablate_json("report", *arguments, cwd=folder)
         assert (output["runs"], output["missing"]) == (before["runs"], before["missing"])
-        assert output["verdicts"] == before["verdicts"]
+        assert as_released(output["verdicts"], before["verdicts"]) == before["verdicts"]
 
 
 def test_a_half_trained_run_resumes_and_equals_an_unbroken_one(release, folder):
