@@ -22,5 +22,10 @@ class Factorial:
     barred: list[tuple[str, ...]] = field(default_factory=list)
 
     @property
+    def only_in_design(self) -> set[str]:
+        """The combinations that serve the effects, and get no verdict of their own."""
+        return self.combinations.keys() - {self.chosen}
+
+    @property
     def measured(self) -> list[str]:
         return [name for name in self.candidates if name not in (*self.unchanged, *self.too_short)]

@@ -64,15 +64,15 @@ def gain_figures(findings: Findings) -> dict[str, str]:
 
 def curve_figures(findings: Findings) -> dict[str, str]:
     """A figure for each metric that several checkpoints have, the deciding one first, and one for the training loss."""
-    runs = {name: findings.runs_of(name) for name in findings.variants}
+    runs = {name: findings.runs_of(name) for name in findings.main_variants}
     curves_by_title: dict[str, dict[str, list[Curve]]] = {}
-    if findings.axis:
+    if findings.axis and any(runs.values()):
         for metric in sorted(findings.metrics, key=lambda metric: metric != findings.metric):
             if len(_scores(findings.runs[0], metric)) > 1:
                 curves_by_title[_title_of(metric)] = {
                     name: [_scores(run, metric) for run in runs[name]] for name in runs
                 }
-    if any(run.losses for run in findings.runs):
+    if any(run.losses for its_runs in runs.values() for run in its_runs):
         curves_by_title["training loss"] = {
             name: [_smoothed_loss(run) for run in runs[name] if run.losses] for name in runs
         }

@@ -53,6 +53,7 @@ def all_tables(findings: Findings) -> dict[str, Table]:
         "noise": noise(findings.verdicts),
         "missing": missing(findings.missing),
         "scores": scores(findings),
+        "design": design(findings),
         "sweep": sweep(findings),
         "tasks_accuracy": tasks(findings, "aggregate"),
         "tasks_bits_per_byte": tasks(findings, "bits_per_byte"),
@@ -115,8 +116,28 @@ def scores(findings: Findings) -> Table:
     rows = [
         [name, len(findings.runs_of(name)), *(means[key] for key in columns)]
         for name, means in findings.mean_scores().items()
+        if name in findings.main_variants
     ]
     return Table([Column("variant"), Column("seeds", "d"), *columns.values()], rows)
+
+
+def design(findings: Findings) -> Table:
+    """A row for each run of a factorial design, with a 1 under each candidate that it has."""
+    factorial = findings.factorial
+    if not factorial:
+        return Table([], [])
+    columns = [Column("variant"), Column("seed", "d"), Column(METRICS[findings.metric].title, ".4f")]
+    columns += [Column(name, "d") for name in factorial.measured]
+    rows = [
+        [
+            *result.run,
+            result.score(findings.metric),
+            *(int(name in factorial.combinations[result.run.variant]) for name in factorial.measured),
+        ]
+        for result in findings.runs
+        if result.run.variant in factorial.runs
+    ]
+    return Table(columns, rows)
 
 
 def sweep(findings: Findings) -> Table:

@@ -63,7 +63,7 @@ def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableT
         parts.append(render(tables["verdicts"]))
         if any(verdict["tokens_removed"] is not None for verdict in findings.verdicts.values()):
             parts.append(f"{words.ON_TOKENS_REMOVED} {words.on_tokenizer(findings.tokenizer)}")
-        parts += [f"{name}: {words.explain(verdict)}" for name, verdict in findings.verdicts.items()]
+        parts += [f"{name}: {words.explain(name, findings)}" for name in findings.verdicts]
     return parts
 
 

@@ -1,11 +1,13 @@
 """A verdict in plain words, and the sentences that say what a table's figures are."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
 from fineweb_ablate.results.findings import Findings
 
 ON_TOKENS_REMOVED = '"tokens removed" is a share of the tokens that the variant under "against" keeps.'
+GAINS_TOO_LITTLE = "Gains less than experiment.min_gain."
 ON_OVERLAP_SHARES = "Tokens are a share of those that the variant keeps, and items of each task's scored ones."
 
 
@@ -31,14 +33,43 @@ def on_sweep(findings: Findings) -> str:
     return " ".join(sentences)
 
 
-def explain(verdict: Mapping[str, Any]) -> str:
-    sentences = [_inconclusive(verdict) if verdict["verdict"] == "inconclusive" else _settled(verdict)]
-    if not verdict["paired"] and verdict["low"] is not None and verdict["verdict"] != "no_change":
-        sentences.append("Its runs are not paired, and equal noise is assumed.")
+def explain(variant: str, findings: Findings) -> str:
+    verdict = findings.verdicts[variant]
+    if findings.is_effect(variant):
+        sentences = [_effect(verdict)]
+    else:
+        sentences = [_inconclusive(verdict) if verdict["verdict"] == "inconclusive" else _settled(verdict)]
+        if not verdict["paired"] and verdict["low"] is not None and verdict["verdict"] != "no_change":
+            sentences.append("Its runs are not paired, and equal noise is assumed.")
     if verdict["missing_seeds"] and verdict["seeds"]:
         seeds = ", ".join(map(str, verdict["missing_seeds"]))
         sentences.append(f"This leaves out runs that failed or are missing (seed {seeds}), which may change it.")
     return " ".join(sentences)
+
+
+def _effect(verdict: Mapping[str, Any]) -> str:
+    """The verdict of a factorial design's candidate."""
+    if verdict["verdict"] == "no_change":
+        return f"It changes nothing in {verdict['against']}, so it is in no run."
+    if verdict["low"] is None:
+        return "These runs cannot measure it: the notes say why."
+    if verdict["verdict"] == "keep":
+        return "Runs with it are better than runs without it, by more than the noise."
+    if verdict["verdict"] == "too_costly":
+        return "Runs with it are better than runs without it, but it removes more tokens than the experiment allows."
+    if verdict["verdict"] == "drop":
+        return "Runs with it are worse than runs without it." if verdict["high"] < 0 else GAINS_TOO_LITTLE
+    noise = f"What it changes could be noise. {_guess(verdict['delta'])}"
+    if verdict["seeds_needed"] is None:
+        return f"{noise} Even several times the runs would probably not settle it."
+    runs = verdict["seeds"] + verdict["reference_seeds"]
+    return (
+        f"{noise} About experiment.runs={math.ceil(runs * verdict['seeds_needed'] / verdict['seeds'])} might settle it."
+    )
+
+
+def _guess(delta: float) -> str:
+    return f"A guess: it leans {'better' if delta > 0 else 'worse'}." if delta else "It leans neither way."
 
 
 def _settled(verdict: Mapping[str, Any]) -> str:
@@ -46,7 +77,7 @@ def _settled(verdict: Mapping[str, Any]) -> str:
     if verdict["verdict"] == "keep":
         return f"Better than {against}, by more than the noise between runs."
     if verdict["verdict"] == "drop":
-        return f"Worse than {against}." if verdict["high"] < 0 else "Gains less than experiment.min_gain."
+        return f"Worse than {against}." if verdict["high"] < 0 else GAINS_TOO_LITTLE
     if verdict["verdict"] == "too_costly":
         return f"Better than {against}, but removes more tokens than the experiment allows."
     no_change = f"Its runs are the same as those of {against}."
@@ -64,7 +95,7 @@ def _inconclusive(verdict: Mapping[str, Any]) -> str:
         if verdict["paired"]:
             return f"No seed has a score for both it and {against}."
         return f"It or {against} has no score."
-    guess = f"A guess: it leans {'better' if delta > 0 else 'worse'}." if delta else "It leans neither way."
+    guess = _guess(delta)
     if verdict["low"] is None and max(verdict["seeds"], verdict["reference_seeds"]) == 1:
         return f"One seed gives no interval. {guess}"
     if verdict["low"] is None:

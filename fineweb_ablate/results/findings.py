@@ -105,6 +105,16 @@ class Findings:
         """How many checkpoints make a run's score."""
         return min(self.runs[0].checkpoints_averaged, len(self.runs[0].checkpoints))
 
+    @property
+    def main_variants(self) -> list[str]:
+        """The variants, without the many combinations of a factorial design."""
+        left_out = self.factorial.only_in_design if self.factorial else set()
+        return [variant for variant in self.variants if variant not in left_out]
+
+    def is_effect(self, variant: str) -> bool:
+        """Whether its verdict is a factorial design's, and so rests on the runs of combinations."""
+        return bool(self.factorial and variant in self.factorial.candidates)
+
     def runs_of(self, variant: str) -> list[RunResult]:
         return [result for result in self.runs if result.run.variant == variant]
 

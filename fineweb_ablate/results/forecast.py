@@ -66,7 +66,7 @@ def forecast_notes(gains: Mapping[str, float | None], parameters: int) -> list[s
     if parameters < FEW_PARAMETERS:
         notes.append(
             f"A model of {parameters:,} parameters measures little besides vocabulary: it mostly learns how common "
-            "each token is. Confirm a gain at a larger scale before you rely on it."
+            "each token is."
         )
     return notes
 

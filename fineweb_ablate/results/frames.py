@@ -20,9 +20,8 @@ from fineweb_ablate.store.entries import MISSING
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.decide import COLUMNS
+from fineweb_ablate.verdicts.weights import OVERALL
 
-# The `task` of the rows that hold a checkpoint's means.
-OVERALL = "overall"
 # These stored columns say nothing without their rule, so the rule's name stands for them.
 UNTELLING_COLUMNS = (PLUGIN_COLUMN, "characters", "duplicate", "classifier", "domain_share", "shared_ngrams")
 

@@ -41,7 +41,10 @@ def collect(experiment: StoredExperiment) -> Findings:
     scored = [entries for entries in experiment.runs_of_all_variants if entries.run not in missing]
     allowed_differences = check_comparable(conditions_of(scored, store), catalog.judging.allow_differences)
 
-    funnels = read_funnels(catalog.recipes, store)
+    only_in_design = catalog.factorial.only_in_design if catalog.factorial else set()
+    funnels = read_funnels(
+        {name: catalog.recipes[name] for name in catalog.recipes if name not in only_in_design}, store
+    )
     verdicts, notes_on_design = _judge(experiment, finished, missing)
     findings = Findings(
         name=catalog.name,

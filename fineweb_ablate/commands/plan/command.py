@@ -22,6 +22,7 @@ from fineweb_ablate.results.recall import as_stored
 from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
 from fineweb_ablate.workflow.added_seeds import notes_on_unused_budget
 from fineweb_ablate.workflow.assets import all_assets, downloads
+from fineweb_ablate.workflow.factorial import check_design
 from fineweb_ablate.workflow.order import Workflow
 from fineweb_ablate.workflow.rounds import current_round
 from fineweb_ablate.workflow.stale import History, needs_consent
@@ -44,7 +45,8 @@ def plan(workflow: Workflow) -> Outcome:
     missing_data = [tasks[name] for work in all_work if not work.run for name in work.missing]
     data_cost = estimate(graph, listed_recipes, data_targets, missing_data)
 
-    training = _training_cost(all_work, config)
+    further_runs = _runs_not_laid_out(experiment)
+    training = _training_cost(all_work, further_runs, config)
     exported_parameters = (
         training["runs_left"] * len(config.scale.train.checkpoint_steps) * config.scale.model.parameters
     )
@@ -55,7 +57,7 @@ def plan(workflow: Workflow) -> Outcome:
         "parameters": config.scale.model.parameters,
         "tokens_per_run": config.scale.tokens,
         "design": config.experiment.design,
-        "runs": len(stored.chosen_runs),
+        "runs": len(stored.chosen_runs) + further_runs,
         **training,
         "cpu_hours": None if stored.catalog.not_fetched else sum(row["cpu_hours"] for row in stages.values()),
         "cpu_share_measured": data_cost.measured,
@@ -96,11 +98,12 @@ def _tasks_by_name(graph: Graph, stored: StoredExperiment, data_targets: Sequenc
     return tasks
 
 
-def _training_cost(all_work: Sequence[Work], config: Config) -> dict[str, Any]:
+def _training_cost(all_work: Sequence[Work], further_runs: int, config: Config) -> dict[str, Any]:
     scale, assumed = config.scale, config.plan
     untrained = [work for work in all_work if work.stage == "train" and not work.done]
     # Runs that are known to have the same tokens are one.
     runs_left = len({work.missing[0] if work.missing else work.name for work in untrained if work.run != BASE})
+    runs_left += further_runs
     hours_per_run = scale.model.flops_per_token * scale.tokens / (assumed.mfu * assumed.peak_tflops * 1e12) / 3600
     hours_for_base = 0.0
     if config.anneal.base and runs_left and any(work.run == BASE for work in untrained):
@@ -169,8 +172,11 @@ def _unknown_runs(experiment: Experiment, summary: dict[str, Any]) -> Iterator[s
     settings, budget = experiment.config.experiment, experiment.config.budget
     if not experiment.variants:
         yield "Which runs there are: choose experiment=NAME or variant=NAME."
-    elif settings.design == "factorial" and not summary["runs"]:
-        yield "The factorial design's runs, which depend on what the candidates remove. Run `data`, and plan again."
+    elif settings.design == "factorial" and not experiment.variant_seeds:
+        yield (
+            "The factorial design, which depends on what the candidates remove. The figures are for its expected runs, "
+            "without a confirmation. Run `data`, and plan again."
+        )
     elif settings.design == "factorial" and summary["runs_left"]:
         yield "Whether the design finds a recipe, which then takes further runs to confirm."
     elif settings.adds_seeds and summary["runs_left"] and budget is None:
@@ -179,6 +185,18 @@ def _unknown_runs(experiment: Experiment, summary: dict[str, Any]) -> Iterator[s
         further_runs = int(budget) - summary["runs"]
         hours = further_runs * summary["gpu_hours_per_run"]
         yield f"The seeds that later rounds add: at most {further_runs:,} more runs, or {hours:,.2f} GPU-hours."
+
+
+def _runs_not_laid_out(experiment: Experiment) -> int:
+    """The runs that a factorial design is expected to have, until its data allows it to be laid out."""
+    settings = experiment.config.experiment
+    if settings.design != "factorial" or not experiment.variants or experiment.variant_seeds:
+        return 0
+    # That module loads SciPy, which most commands do without.
+    from fineweb_ablate.verdicts.design import as_matrix, runs_needed
+
+    candidates = check_design(experiment)
+    return settings.runs or runs_needed(as_matrix(list(candidates.added), candidates.rivals))
 
 
 def _unknown(summary: dict[str, Any], unsized_files: int) -> Iterator[str]:
