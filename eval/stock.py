@@ -140,7 +140,7 @@ class StockTask:
                 if request.idx == _gold(task, request.doc):
                     right_requests.setdefault(request.doc_id, request)
             responses = model.loglikelihood(list(right_requests.values()))
-            member_items = [
+            member_items: list[dict[str, Any]] = [
                 {"task": self.name, "subject": member, "index": index}
                 | right_answer_scores(request.args, response, request.idx, f"item {index + 1} of {member}")
                 for index, request, response in zip(
