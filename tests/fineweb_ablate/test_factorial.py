@@ -61,12 +61,12 @@ def built_round(folder, rules, *settings):
     """Build the data of each round until one has runs, and give that round."""
     from fineweb_ablate.commands.execution import Execution
     from fineweb_ablate.commands.select.supply import DATA_FOR_TRAINING
-    from fineweb_ablate.executors.worker_pool import WorkerPool
+    from fineweb_ablate.executors.worker_pool import worker_pool
 
     overrides = [f"rules.{name}={rule}" for name, rule in rules.items()]
     overrides += ["baseline=raw", f"candidates=[{','.join(rules)}]", "experiment.design=factorial"]
     experiment = compose(*overrides, *SOURCE, *settings, f"workdir={folder / 'workdir'}")
-    with WorkerPool() as pool:
+    with worker_pool() as pool:
         while not experiment.variant_seeds:
             Execution(DATA_FOR_TRAINING, experiment, pool, None).outcome()
             experiment = current_round(experiment)
