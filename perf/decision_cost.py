@@ -34,17 +34,21 @@ CASES = [
 
 
 class Arm(NamedTuple):
-    overrides: tuple[str, ...]
+    edition: str
     # How many of a run's last checkpoints make its score.
     checkpoints_averaged: int
-    # The steps of an annealing's base model, over those of a run.
+    # The steps of an annealing's base model, over those of a run. 0 is training from scratch.
     base_in_runs: int = 0
+
+    @property
+    def overrides(self) -> list[str]:
+        return [f"edition={self.edition}", f"anneal={bool(self.base_in_runs)}".lower()]
 
 
 ARMS = {
-    "first": Arm(("edition=first",), checkpoints_averaged=3),
-    "default": Arm(("edition=second",), checkpoints_averaged=1),
-    "anneal": Arm(("edition=second", "anneal=true"), checkpoints_averaged=1, base_in_runs=4),
+    "first": Arm(edition="first", checkpoints_averaged=3),
+    "default": Arm(edition="second", checkpoints_averaged=1),
+    "anneal": Arm(edition="second", checkpoints_averaged=1, base_in_runs=4),
 }
 
 
@@ -93,7 +97,7 @@ class Bench(NamedTuple):
         if not known.isna().any(axis=None):
             return
         # Reading and tokenising the corpora is no part of a run's cost. A run of one step gets that done.
-        one_step = ("edition=first", "scale.train.steps=1", "scale.train.warmup_steps=0")
+        one_step = (f"edition={ARMS[self.arm_name].edition}", "scale.train.steps=1", "scale.train.warmup_steps=0")
         measure(self._command(cases, [0], one_step))
 
         groups = [list(cases)]
