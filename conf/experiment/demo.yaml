@@ -1,6 +1,6 @@
 # @package _global_
 defaults:
-  - override /eval: quick
+  - override /eval: demo
 
 experiment:
   baseline: raw

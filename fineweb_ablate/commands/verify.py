@@ -109,7 +109,7 @@ def _damaged_small_files(store: Path) -> Iterator[dict[str, str]]:
 
 
 def _parts_of(look: Mapping[str, Any]) -> list[Any]:
-    return [look[part] for part in looks.Look.__annotations__]
+    return [look[part] for part in looks.Look.__required_keys__]
 
 
 def _labels(store: Path) -> dict[str, str]:

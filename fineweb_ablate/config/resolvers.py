@@ -14,6 +14,11 @@ def at_paper_scale(then: object, otherwise: object) -> object:
     return _as_node(then if is_paper_scale else otherwise)
 
 
+def in_first_edition(then: object, otherwise: object) -> object:
+    """The same for a value that only one file of a group changed after the first edition."""
+    return _as_node(then if HydraConfig.get().runtime.choices["edition"] == "first" else otherwise)
+
+
 def on_common_crawl(then: object, otherwise: object, *, _root_: DictConfig) -> object:
     """The same for what only Common Crawl has, such as WET files. OmegaConf passes `_root_`."""
     return _as_node(then if _root_.source.format == "commoncrawl" else otherwise)
@@ -38,4 +43,4 @@ def _as_node(value: object) -> object:
     return OmegaConf.create(value) if isinstance(value, list | dict) else value
 
 
-RESOLVERS = (at_paper_scale, on_common_crawl, tasks_for)
+RESOLVERS = (at_paper_scale, in_first_edition, on_common_crawl, tasks_for)

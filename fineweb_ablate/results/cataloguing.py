@@ -146,12 +146,6 @@ def with_notes(catalog: Catalog, experiment: Experiment, store: Store) -> Catalo
     return replace(catalog, notes=about_training + about_items, departures=departures(experiment, about_items))
 
 
-def catalogued_seeds(experiment: Experiment) -> tuple[int, ...]:
-    """`seed=` narrows a command if the experiment has that seed. Any other seed makes an experiment of its own."""
-    seed, seeds = experiment.config.seed, experiment.config.experiment.seeds
-    return seeds if seed is None or seed in seeds else (seed,)
-
-
 def judging_of(experiment: Experiment) -> Judging:
     return Judging(**{key.name: getattr(experiment.config.experiment, key.name) for key in fields(Judging)})
 

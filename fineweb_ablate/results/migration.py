@@ -78,12 +78,20 @@ class _Migration:
         self.experiment = None if isinstance(composed, str) else composed
 
     def catalog(self) -> Catalog:
-        recipes = {name: traced.entries for name, traced in self.traced_recipes.items()}
+        recipes = {
+            name: replace(traced.entries, forecast=self.recorded.first(f"forecast {name}"))
+            for name, traced in self.traced_recipes.items()
+        }
         definition = self._from_configuration() if self.experiment else self._from_evidence(recipes)
         seeds = [run.seed for run in self.recorded_runs]
         if self.experiment:
-            seeds = [*cataloguing.catalogued_seeds(self.experiment), *seeds]
+            config = self.experiment.config
+            own_seed = [config.seed] if config.seed is not None and self.experiment.has_foreign_seed else []
+            seeds = [*(own_seed or config.experiment.seeds), *seeds]
         runs = [Run(variant, seed) for variant in definition["variants"] for seed in dict.fromkeys(seeds)]
+        if self.experiment and (self.experiment.goes_in_rounds or self.experiment.config.experiment.baseline_seeds):
+            # Its variants have different seeds, and only its deleted catalog knew which were planned.
+            runs = self.recorded_runs
         tasks, origins = self._tasks(), self._origins()
         read_by_others = {need for task in tasks.values() for need in task.needs}
         catalog = Catalog(
@@ -245,7 +253,11 @@ class _Migration:
             return {}
         trained_with = {group: self.model_run["settings"][group] for group in ("model", "train")}
         keyed = definition["keyed_settings"]
-        return {"training": self._training(), "keyed_settings": keyed | {"scale": keyed["scale"] | trained_with}}
+        training = self._training()
+        assert training
+        # No manifest has this, since it changes no run.
+        training = replace(training, checkpoints_averaged=definition["training"].checkpoints_averaged)
+        return {"training": training, "keyed_settings": keyed | {"scale": keyed["scale"] | trained_with}}
 
     def _training(self) -> Training | None:
         if not self.model_run:

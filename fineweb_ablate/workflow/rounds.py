@@ -38,7 +38,9 @@ def current_round(experiment: Experiment) -> Experiment:
     if is_factorial and experiment.is_narrowed:
         raise UserError("A factorial design chooses its own runs, so it takes no variant= or seed=.")
     defined = experiment.as_defined
-    if experiment is defined and not is_factorial:
+    if is_factorial:
+        factorial.check_design(defined)
+    elif experiment is defined:
         experiment = added_seeds.as_recorded(experiment)
     next_round = factorial.next_round if is_factorial else added_seeds.next_round
     while True:

@@ -12,16 +12,21 @@ def trained_texts(folder):
     return {stream: tokenizer.decode(np.fromfile(stream, "<u2").tolist()) for stream in streams}
 
 
+def has_part_of(text, streams):
+    """A run reads windows of about 60 characters, from anywhere in a document."""
+    return any(text[start : start + 45] in stream for start in range(0, len(text) - 45, 5) for stream in streams)
+
+
 def test_no_variant_trains_on_held_out_text_and_all_are_scored_on_the_same(copy, articles):
     before = trained_texts(copy)
-    seen = [text for text in articles[:60] if any(text[:200] in stream for stream in before.values())]
+    seen = [text for text in articles[:60] if has_part_of(text, before.values())][:10]
     (copy / "held.jsonl").write_text(jsonl([*(text.upper() for text in seen), "Too short."]))
     settings = ["eval.held_out=held.jsonl", "experiment.metric=held_out_bits_per_byte", "seed=1"]
     output = ablate_json("run", *RUN, *settings, cwd=copy)
 
     after = [text for stream, text in trained_texts(copy).items() if stream not in before]
     assert seen and len(after) == 3
-    assert not any(text[:200] in stream for text in seen for stream in after)
+    assert not any(has_part_of(text, after) for text in seen)
     # Five articles are in both input files.
     copies = len(seen) + len(set(seen) & set(articles[25:30]))
     assert f"Documents that hold held-out text are kept out of training: {copies} in raw" in " ".join(output["notes"])
@@ -44,7 +49,7 @@ def test_bits_per_byte_is_all_bits_over_all_bytes(finished):
 
 def test_a_corpus_that_the_data_lacks_changes_no_run(finished, copy):
     output = ablate_json("run", *RUN, "eval.held_out=null", cwd=copy)
-    assert stages(output["computed"]) == {"stream"}
+    assert stages(output["computed"]) == {"forecast", "stream"}
     assert output["verdicts"] == finished[1]["verdicts"]
 
 
