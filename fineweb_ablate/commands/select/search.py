@@ -33,6 +33,8 @@ ROUNDS_AT_EARLIER_SCALES = 2
 # The chance that one round adds a useless step, over all its candidates: while nothing is added, and after that.
 FIRST_ERROR_RATE = 0.0125
 LATER_ERROR_RATE = 0.05
+# The later rate in a round after which the budget allows no other, and which so need save nothing for one.
+LAST_ERROR_RATE = 0.15
 # The chance that one round gives a useful step up for good.
 GIVING_UP_RATE = 0.02
 # A candidate is set aside if, at that rate of error, it gains less than this many standard deviations of a run.
@@ -41,6 +43,7 @@ SETTING_ASIDE_RATE = 0.1
 # See `_adds_to`.
 REDUNDANCY_RATE = 0.002
 MUCH_STRONGER = 1.7
+MUCH_STRONGER_AT_LAST = 2.3
 CLEARLY_BETTER_FIT = 2
 
 # What a round can decide about a candidate. Only one that is in doubt or set aside is in the next round.
@@ -110,6 +113,8 @@ class Search:
         for scale in range(len(self.costs)):
             if in_doubt and not self.is_out_of_budget:
                 in_doubt = self._search_at(scale, in_doubt)
+        # A round that was cut short may still have settled everything.
+        self.is_out_of_budget = self.is_out_of_budget and bool(in_doubt)
         return self.chosen
 
     def _search_at(self, scale: int, open_names: list[str]) -> list[str]:
@@ -184,9 +189,10 @@ class Search:
         gains = {name: evidence.gain(name) for name in names}
         sizes = {name: gain.size if gain else -math.inf for name, gain in gains.items()}
         chosen_before = self.chosen
+        is_last = self.is_out_of_budget or self.budget - self.spent < 2 * self.costs[scale]
         decisions = []
         for name in sorted(names, key=lambda name: -sizes[name]):
-            gain, outcome = self._outcome(name, gains[name], evidence)
+            gain, outcome = self._outcome(name, gains[name], evidence, is_last)
             if outcome == ADDED and self.chosen != chosen_before:
                 outcome = self.rule_out(scale, self.chosen, [name]).get(name, ADDED)
             if outcome == ADDED:
@@ -210,7 +216,7 @@ class Search:
     def _has_rival_chosen(self, name: str) -> bool:
         return any(name in self.rivals.get(added, ()) or added in self.rivals.get(name, ()) for added in self.chosen)
 
-    def _outcome(self, name: str, gain: Gain | None, evidence: Evidence) -> tuple[Gain | None, str]:
+    def _outcome(self, name: str, gain: Gain | None, evidence: Evidence, is_last: bool) -> tuple[Gain | None, str]:
         """What to do with a candidate, and the gain that decides it."""
         if self._has_rival_chosen(name):
             return gain, GIVEN_UP
@@ -220,10 +226,11 @@ class Search:
             return gain, CHANGES_NOTHING
         if gain.bound(1 - GIVING_UP_RATE) < self.min_gain:
             return gain, GIVEN_UP
+        later_rate = LAST_ERROR_RATE if is_last else LATER_ERROR_RATE
         # Holm's correction: an added candidate can no longer be a false one among the rest.
-        rate = (LATER_ERROR_RATE if self.chosen else FIRST_ERROR_RATE) / (len(self._candidates) - len(self.chosen))
+        rate = (later_rate if self.chosen else FIRST_ERROR_RATE) / (len(self._candidates) - len(self.chosen))
         is_clear = gain.size >= self.min_gain and gain.bound(rate) > 0
-        if is_clear and all(_adds_to(added, name, gain, evidence) for added in self.chosen):
+        if is_clear and all(_adds_to(added, name, gain, evidence, is_last) for added in self.chosen):
             return gain, ADDED
 
         pursued = max(self.min_gain, SMALLEST_GAIN_PURSUED * evidence.noise)
@@ -237,17 +244,20 @@ class Search:
         return gain, IN_DOUBT
 
 
-def _adds_to(added: str, name: str, gain: Gain, evidence: Evidence) -> bool:
+def _adds_to(added: str, name: str, gain: Gain, evidence: Evidence, is_last: bool) -> bool:
     """Whether a candidate that gains on average also gains on top of `added`, and is no twin of it.
 
     Only about half of the runs show that, so demanding proof would double the runs. Proof is demanded where `added` is
     much stronger, which is how a weaker twin looks. Otherwise it is enough that gains which add up explain the scores
-    better, by a few of a run's variances, than a gain which `added` takes away.
+    better, by a few of a run's variances, than a gain which `added` takes away. With no round to come, they
+    need only not explain them clearly worse.
     """
     on_top, gain_of_added = evidence.gain_on_top(name, added), evidence.gain(added)
     if on_top is None or on_top.size <= 0:
         return False
     if on_top.bound(REDUNDANCY_RATE) > 0:
         return True
-    is_much_weaker = gain_of_added is not None and gain_of_added.size > MUCH_STRONGER * gain.size
-    return not is_much_weaker and evidence.against_redundancy(name, added) > CLEARLY_BETTER_FIT
+    ratio = MUCH_STRONGER_AT_LAST if is_last else MUCH_STRONGER
+    is_much_weaker = gain_of_added is not None and gain_of_added.size > ratio * gain.size
+    lead_needed = -CLEARLY_BETTER_FIT if is_last else CLEARLY_BETTER_FIT
+    return not is_much_weaker and evidence.against_redundancy(name, added) > lead_needed
