@@ -178,7 +178,7 @@ def _times_the_runs(distance: float, fit: "Fit", comparisons: int, rate: float) 
 
 def _on_what_cannot_be_measured(fit: "Fit", design: "np.ndarray", filters: Sequence[str], is_exact: bool) -> list[str]:
     cautions = []
-    is_constant = design.all(axis=0) | ~design.any(axis=0)
+    is_constant = design.min(axis=0) == design.max(axis=0)
     if constant := [name for name, is_so in zip(filters, is_constant, strict=True) if is_so]:
         cautions.append(f"No effect is measured for a filter that is in every run or in none: {', '.join(constant)}.")
     if confounded := [name for name, is_so in zip(filters, ~fit.is_estimable & ~is_constant, strict=True) if is_so]:

@@ -4,7 +4,7 @@ For filters this is exact: a combination keeps the documents that each of them k
 something else in company, so there it is an estimate.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -97,7 +97,9 @@ def _tokens_by_document(variant: VariantGraph, index: int, store: Store) -> np.n
     rows = np.arange(documents)
     for segment in shard.segments[:-1]:
         rows = rows[read_kept(store.file(segment.mask, ROWS))]
-    kept = read_kept_rows(store.file(variant.training_supply.inputs["masks"][index], ROWS))
+    masks = variant.training_supply.inputs["masks"]
+    assert isinstance(masks, Sequence)
+    kept = read_kept_rows(store.file(masks[index], ROWS))
     # As the supply counts them: with a separator after each, and once for each copy.
     lengths = read_column(store.file(variant.tokens[index], ROWS), "tokens") + 1
     return np.bincount(rows[kept], weights=lengths[kept], minlength=documents)
