@@ -141,7 +141,7 @@ class Bench(NamedTuple):
                 variants[name] = f"{{steps: [], source: {{path: '{corpora / name}'}}}}"
         return [
             *(ABLATE, "run", f"workdir={self.store}", "json=true", "executor.workers=1", "executor.device=cpu"),
-            *("source=jsonl", f"source.path={corpora / CLEAN}", "eval=quick", f"eval.data={self.data / 'benchmarks'}"),
+            *("source=jsonl", f"source.path={corpora / CLEAN}", "eval=demo", f"eval.data={self.data / 'benchmarks'}"),
             *(f"experiment.variants.{name}={definition}" for name, definition in variants.items()),
             f"baseline={next(iter(variants))}",
             f"experiment.seeds=[{','.join(map(str, seeds))}]",

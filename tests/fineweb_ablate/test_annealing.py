@@ -27,9 +27,9 @@ def test_every_run_decays_one_base_model_to_zero_with_its_optimizer(copy):
     assert len(decays) == 4
     for path in decays:
         assert manifests[path]["settings"]["train"]["inherits_optimizer"]
-        decay = logs[path]
-        assert len(decay) == 10 and decay[0]["loss"] < logs[base][0]["loss"] - 0.05
-        assert [step["learning_rate"] for step in decay] == pytest.approx(np.linspace(6e-3, 0, 11)[1:])
+        assert [step["learning_rate"] for step in logs[path]] == pytest.approx(np.linspace(6e-3, 0, 11)[1:])
+    # The base model has learned little but the spam, so only the baseline's two runs start far below chance.
+    assert sum(logs[path][0]["loss"] < logs[base][0]["loss"] - 0.5 for path in decays) == 2
 
     more = ablate_json("train", *ANNEAL, "seed=3", "variant=raw", cwd=copy)
     assert [label for label in more["computed"] if label.startswith("train")] == ["train raw seed 3"]

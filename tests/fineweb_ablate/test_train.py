@@ -121,7 +121,9 @@ def test_annealing_starts_from_a_checkpoint_on_a_mixture(copy):
     assert list(output["verdicts"]) == [FILTERED, "same", "mixed", "unmixed"]
     assert output["verdicts"]["unmixed"]["verdict"] == "no_change"
     assert output["verdicts"]["mixed"]["delta"] != 0
-    assert all(losses(run)[0] < losses(base)[0] - 0.05 for run in ablate_json("train", *settings, cwd=copy)["runs"])
+    # The checkpoint has learned little but the spam, which the filtered variant lacks.
+    runs = [run for run in ablate_json("train", *settings, cwd=copy)["runs"] if run["variant"] != FILTERED]
+    assert len(runs) == 4 and all(losses(run)[0] < losses(base)[0] - 0.1 for run in runs)
 
     (entry,) = copy.glob("workdir/store/mix/*")
     inputs = json.loads((entry / "manifest.json").read_text())["inputs"]["streams"]
