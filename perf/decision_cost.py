@@ -13,6 +13,7 @@ Measurements are kept in WORKDIR. Give the command again with more `--seeds`, an
 import argparse
 import json
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +28,8 @@ import fineweb_ablate
 # The defaults' settings were chosen on foreign text, so it counts in no summary.
 TUNED_ON = "foreign"
 SHAM = "sham_"
+# Every run is scored by both. The first is the default of both editions.
+METRICS = ("bits_per_byte", "held_out_bits_per_byte")
 CASES = [
     *(f"{defect}_{per_cent}" for defect in ("boilerplate", "duplicates", "garbled") for per_cent in (4, 16)),
     *("foreign_8", "sham_foreign_8", "sham_garbled_16"),
@@ -58,7 +61,7 @@ class Measurement(NamedTuple):
     cpu_seconds: float
     # Those that it trained. A base model counts as `Arm.base_in_runs`.
     runs: int
-    # Rows of `case`, `seed` and `gain`, in bits per byte.
+    # Rows of `metric`, `case`, `seed` and `gain`, in bits per byte.
     gains: list[dict[str, object]]
 
 
@@ -73,6 +76,7 @@ class Bench(NamedTuple):
     arm_name: str
     data: Path
     workdir: Path
+    metric: str
 
     @property
     def store(self) -> Path:
@@ -85,6 +89,7 @@ class Bench(NamedTuple):
     def gains(self) -> pd.DataFrame:
         """A row for each seed, and a column for each case."""
         rows = [row for measurement in self.measurements() for row in measurement.gains]
+        rows = [row for row in rows if row["metric"] == self.metric]
         return pd.DataFrame(rows, columns=["case", "seed", "gain"]).pivot_table("gain", index="seed", columns="case")
 
     def seconds_per_run(self) -> float:
@@ -118,15 +123,14 @@ class Bench(NamedTuple):
         trained = [label for label in json.loads(cost.output)["computed"] if label.startswith("train ")]
         runs = sum(arm.base_in_runs if label == "train base model" else 1 for label in trained)
 
-        scores = fineweb_ablate.load(self.store).scores.query("task == 'overall' and metric == 'bits_per_byte'")
+        scores = fineweb_ablate.load(self.store).scores.query("task == 'overall'")
         averaged = sorted(set(scores["step"]))[-arm.checkpoints_averaged :]
-        by_run = scores[scores["step"].isin(averaged)].groupby(["variant", "seed"])["value"].mean()
+        by_run = scores[scores["step"].isin(averaged)].groupby(["metric", "variant", "seed"])["value"].mean()
         gains = []
-        for case in cases:
+        for metric, case, seed in product(METRICS, cases, seeds):
             before, after = compared_in(case)
-            gains += [
-                {"case": case, "seed": seed, "gain": by_run[before, seed] - by_run[after, seed]} for seed in seeds
-            ]
+            gain = by_run[metric, before, seed] - by_run[metric, after, seed]
+            gains.append({"metric": metric, "case": case, "seed": seed, "gain": gain})
         return Measurement(cpu_seconds=cost.cpu_seconds, runs=runs, gains=gains)
 
     def _command(self, cases: Sequence[str], seeds: Sequence[int], overrides: Sequence[str]) -> list[object]:
@@ -192,12 +196,13 @@ def main() -> None:
     )
     parser.add_argument("--cases", nargs="+", default=CASES, help="DEFECT_PERCENT, or sham_DEFECT_PERCENT")
     parser.add_argument("--seeds", type=int, default=6)
+    parser.add_argument("--metric", choices=METRICS, default=METRICS[0], help="to report on")
     arguments = parser.parse_args()
     if arguments.seeds < 2:
         parser.error("the noise takes two seeds to measure")
     data, workdir = arguments.data.resolve(), arguments.workdir.resolve()
 
-    benches = {name: Bench(name, data, workdir) for name in ARMS}
+    benches = {name: Bench(arm_name=name, data=data, workdir=workdir, metric=arguments.metric) for name in ARMS}
     for name in arguments.arms:
         write_corpora(data, [compared_in(case)[0] for case in arguments.cases], workdir / "corpora")
         benches[name].measure_missing(arguments.cases, range(1, arguments.seeds + 1))
