@@ -23,6 +23,8 @@ drop, and any other inconclusive. With several variants the margins widen, so th
     plausibility  the slips in a sheet that would pass for a result
     score_file    another trainer's CSV file or frame
     metrics       what can be judged
+    effects       a factorial design's verdicts, from `regression`, with the check in `lack_of_fit`
+    design        which filters each run of a factorial design has. `design_file` reads another trainer's
     weights       the tasks' weights in a less noisy score
 
 `import fineweb_ablate` imports `decide`, in a folder that may have the user's own eval.py or training/. So nothing

@@ -236,3 +236,6 @@ def test_every_command_keeps_its_json_keys_and_replaces_what_the_release_wrote(r
     assert {line[0] for line in command_lines} >= COMMANDS.keys() - {"verify"}
     for line, before, now in zip(command_lines, released, current, strict=True):
         assert key_paths(before) - key_paths(now) == set(), line[0]
+        if line[0] == "select":
+            assert not [label for label in now["computed"] if label.startswith("train ")]
+            assert (now["selected"], now["runs"]) == (before["selected"], before["runs"])

@@ -263,7 +263,7 @@ def test_a_search_submits_a_round_and_goes_on_from_its_scores(copy):
     search = ["--config-dir", "conf", "experiment=pair", *SOURCE, *MICRO, "experiment.min_gain=100"]
     command = ["select", *search, "scale.train.checkpoint_every=20", SLURM]
     jobs = submit(copy, *command)
-    training = {f"train {variant} seed {seed}" for variant in ("raw", "raw + no_spam") for seed in (1000, 1001)}
+    training = {f"train {variant} seed {seed}" for variant in ("raw", "raw + no_spam") for seed in (2000, 2001)}
     assert training <= jobs.keys()
     assert {states(copy)[name] for name in training} <= {"queued", "running"}
     wait_for_the_queue()
@@ -271,7 +271,7 @@ def test_a_search_submits_a_round_and_goes_on_from_its_scores(copy):
     assert set(states(copy).values()) == {"done"}
     output = ablate_json(*command, cwd=copy)
     (decision,) = output["decisions"]
-    assert (decision["candidate"], decision["seeds"]) == ("no_spam", 2)
+    assert (decision["candidate"], decision["seeds"]) == ("no_spam", 4)
     assert decision["gain"] > 0
     assert (output["computed"], output["selected"]) == ([], [])
 

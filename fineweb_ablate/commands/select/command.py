@@ -1,7 +1,7 @@
 """Runs a search on real training runs. All that it has done is in the store, so a second command replays it."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -12,6 +12,7 @@ from rich.console import RenderableType
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import COMMANDS, Command
 from fineweb_ablate.commands.select.evidence import Trial
+from fineweb_ablate.commands.select.racing import FIRST_RACING_SEED, RacingSearch
 from fineweb_ablate.commands.select.search import CANNOT_BE_TRAINED, CHANGES_NOTHING, Search, fewest_runs
 from fineweb_ablate.commands.select.supply import DATA_FOR_TRAINING
 from fineweb_ablate.config.portable import as_variant, as_yaml, changed_rules, source_settings
@@ -25,8 +26,9 @@ from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report.tables import GAIN, Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
-from fineweb_ablate.results.recall import stored_as_it_is_now
+from fineweb_ablate.results.recall import id_of, stored_as_it_is_now
 from fineweb_ablate.results.scores import read_run
+from fineweb_ablate.store.records import SEARCH_SUFFIX, read_record
 from fineweb_ablate.store.user_files import check_replaceable, write_user_file
 from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.workflow.removal import Removal, read_removal, tokens_needed
@@ -35,7 +37,7 @@ DEFAULT_OUT = "conf/variant/selected.yaml"
 # Of the `evidence` in that file.
 FORMAT_VERSION = 1
 # Far from each other, and from the seeds that users choose.
-FIRST_SEARCH_SEED = 1000
+FIRST_SEARCH_SEED = 2000
 FIRST_CONFIRMING_SEED = 9000
 
 # Carries out a command on an experiment.
@@ -75,22 +77,43 @@ class Selection:
 
     def measure(self, scale_position: int, trials: list[Trial]) -> np.ndarray:
         """The search's `measure`."""
-        scale, metric = self.scales[scale_position], self.config.experiment.metric
+        scale = self.scales[scale_position]
         console.print(f"Training {len(trials)} runs that combine the candidates")
         trainable = self.trainable(list(dict.fromkeys(trial.steps for trial in trials)), scale)
         seeds = {
             steps: [FIRST_SEARCH_SEED + trial.seed for trial in trials if trial.steps == steps] for steps in trainable
         }
-        scores = {}
-        if seeds:
-            experiment = self.candidates.trial(seeds, scale)
-            self._carry_out(COMMANDS["eval"], experiment)
-            stored = stored_as_it_is_now(experiment)
-            for entries in stored.chosen_runs:
-                if result := read_run(entries, stored.catalog, stored.store):
-                    scores[entries.run] = METRICS[metric].sign * result.score(metric)
+        scores = self._scores(seeds, scale) if seeds else {}
         runs = [Run(self.candidates.name(trial.steps), FIRST_SEARCH_SEED + trial.seed) for trial in trials]
         return np.array([scores.get(run, np.nan) for run in runs])
+
+    def measure_race(self, scale_position: int, sets: list[Steps], seeds: list[int]) -> np.ndarray:
+        """The racing search's `measure`. The first set is the recipe so far."""
+        scale = self.scales[scale_position]
+        supplies = self._supplies(sets, scale)
+        usable = [steps for steps in sets[1:] if self._is_usable(supplies[steps], baseline=supplies[()])]
+        scores = self._scores(dict.fromkeys([sets[0], *usable], seeds), scale)
+        names = map(self.candidates.name, sets)
+        return np.array([[scores.get(Run(name, seed), np.nan) for seed in seeds] for name in names])
+
+    def _scores(self, seeds: Mapping[Steps, Sequence[int]], scale: ScaleConfig) -> dict[Run, float]:
+        """Train and score each set under its seeds. A higher score is better."""
+        metric = self.config.experiment.metric
+        experiment = self.candidates.trial(seeds, scale)
+        self._carry_out(COMMANDS["eval"], experiment)
+        stored = stored_as_it_is_now(experiment)
+        scores = {}
+        for entries in stored.chosen_runs:
+            if result := read_run(entries, stored.catalog, stored.store):
+                scores[entries.run] = METRICS[metric].sign * result.score(metric)
+        return scores
+
+    def _is_usable(self, supply: Mapping[str, Any], baseline: Mapping[str, Any]) -> bool:
+        """Whether a set has enough tokens for a run, and removes no more than the experiment allows."""
+        # As in a verdict, this limit is on the tokens that a recipe keeps.
+        limit = self.config.experiment.max_tokens_removed
+        fewest_tokens = 0 if limit is None else (1 - limit) * baseline["tokens_kept"]
+        return not supply["shortages"] and supply["tokens_kept"] >= fewest_tokens
 
     def trainable(self, sets: Sequence[Steps], scale: ScaleConfig) -> list[Steps]:
         """The sets that have enough tokens for a run."""
@@ -101,12 +124,9 @@ class Selection:
         """The search's `rule_out`: which candidates, on top of the chosen ones, change nothing or leave too little."""
         sets = {name: tuple(other for other in self.candidates.added if other in (*chosen, name)) for name in names}
         supplies = self._supplies([chosen, *sets.values()], self.scales[scale_position])
-        # As in a verdict, this limit is on the tokens that a recipe keeps.
-        limit = self.config.experiment.max_tokens_removed
-        fewest_tokens = 0 if limit is None else (1 - limit) * supplies[()]["tokens_kept"]
         outcomes = {}
         for name, steps in sets.items():
-            if supplies[steps]["shortages"] or supplies[steps]["tokens_kept"] < fewest_tokens:
+            if not self._is_usable(supplies[steps], baseline=supplies[()]):
                 outcomes[name] = CANNOT_BE_TRAINED
             elif supplies[steps] == supplies[chosen] and not self.candidates.rewrites(name):
                 outcomes[name] = CHANGES_NOTHING
@@ -185,16 +205,7 @@ def _search_and_confirm(selection: Selection) -> Outcome:
     if config.select.scales and not selection.trainable([()], selection.scales[-1]):
         raise UserError(f"{candidates.baseline} has too few tokens for a run at {selection.scale_names[-1]}.")
 
-    search = Search(
-        measure=selection.measure,
-        costs=selection.costs,
-        budget=budget - confirming_cost,
-        min_gain=config.experiment.min_gain,
-        rivals=candidates.rivals,
-        twins=selection.removal.twins(),
-        rule_out=selection.rule_out,
-        may_train=selection.may_train,
-    )
+    search = _search_of(selection, budget - confirming_cost)
     chosen = search.run(list(candidates.added))
     decisions = [decision._asdict() | {"scale": selection.scale_names[decision.scale]} for decision in search.decisions]
     summary = {
@@ -238,6 +249,27 @@ def _search_and_confirm(selection: Selection) -> Outcome:
     verb = "confirm" if verdict["verdict"] == "keep" else "do NOT confirm"
     display += [*confirmation.display, f"{config.select.confirm_seeds} fresh seeds {verb} {name}. Wrote it to {file}"]
     return Outcome(json=summary, display=display, notes=notes + confirmation.notes)
+
+
+def _search_of(selection: Selection, budget: float) -> Search | RacingSearch:
+    """The factorial search, unless the store shows that this one began as a race."""
+    config, candidates = selection.config, selection.candidates
+    min_gain = config.experiment.min_gain
+    record = read_record(config.store, id_of(candidates.experiment) + SEARCH_SUFFIX)
+    if record and any(label.endswith(f" seed {FIRST_RACING_SEED}") for label in record.entries):
+        rules = {name: {step.name for step in steps} for name, steps in candidates.added.items()}
+        rivals = {name: {other for other in rules if rules[other] & rules[name]} for name in rules}
+        return RacingSearch(selection.measure_race, selection.costs, budget=budget, min_gain=min_gain, rivals=rivals)
+    return Search(
+        measure=selection.measure,
+        costs=selection.costs,
+        budget=budget,
+        min_gain=min_gain,
+        rivals=candidates.rivals,
+        twins=selection.removal.twins(),
+        rule_out=selection.rule_out,
+        may_train=selection.may_train,
+    )
 
 
 def _checked_out_file(candidates: Candidates) -> Path:
