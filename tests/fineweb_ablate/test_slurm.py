@@ -296,8 +296,8 @@ def test_the_last_job_of_a_round_submits_the_next_until_the_budget_is_spent(copy
     write_files(copy, {"conf/experiment/mine.yaml": f"baseline: raw\nseeds: auto\n{variants}"})
     command = ["run", *RUN, f"budget={2 * FIRST_SEEDS + 2}"]
     # The first round is stored but for one run, so that few jobs are needed.
-    ablate("run", *RUN, "experiment.seeds=[1,2,3]", "variant=raw", cwd=copy)
-    ablate("run", *RUN, "experiment.seeds=[1,2]", "variant=control", cwd=copy)
+    ablate("eval", *RUN, "experiment.seeds=[1,2,3]", "variant=raw", cwd=copy)
+    ablate("eval", *RUN, "experiment.seeds=[1,2]", "variant=control", cwd=copy)
     jobs = submit(copy, *command, SLURM)
     assert f"train control seed {FIRST_SEEDS + 1}" not in jobs
     wait_for_the_queue()

@@ -40,7 +40,7 @@ def test_a_stock_task_is_added_by_name_and_rescores_nothing(finished, copy):
     settings = [*RUN, "variant=raw", "seed=1", "eval.tasks=[arc_easy,piqa,sciq]", "eval.extra_tasks=[prose.yaml]"]
     environment = write_sciq(copy)
     output = ablate_json("eval", *settings, cwd=copy, env=environment)
-    overlap = {"benchmark", "ngrams", "shared", "contamination"}
+    overlap = {"benchmark", "ngrams", "shared", "contamination", "target", "forecast"}
     assert stages(output["computed"]) == {"items", "eval", *overlap}
     assert all(label.endswith(("sciq", "prose.yaml")) for label in output["computed"] if not stages([label]) & overlap)
 
