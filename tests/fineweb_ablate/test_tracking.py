@@ -43,7 +43,7 @@ def test_the_dashboard_is_rebuilt_from_the_store(finished, copy):
         assert run.axes == {"train/*": "tokens", "eval/*": "tokens", "tasks/*": "tokens"}
         # Scores come after the last step's loss, and still belong to their own tokens.
         assert [entry["tokens"] / 256 for entry in run.history] == [*range(1, 21), 5, 10, 15, 20]
-        assert sum(entry["eval/bits_per_byte"] for entry in run.history[-3:]) / 3 == pytest.approx(row["bits_per_byte"])
+        assert run.history[-1]["eval/bits_per_byte"] == pytest.approx(row["bits_per_byte"])
 
     def table(name):
         content = json.loads(next(summary.files.glob(f"media/table/{name}_*")).read_text())
