@@ -7,6 +7,7 @@ import math
 import os
 import warnings
 from collections.abc import Collection, Mapping
+from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -71,17 +72,18 @@ def decide(
     from fineweb_ablate.verdicts.runs import likely_gaps, read_runs, run_score
     from fineweb_ablate.verdicts.score_file import read_score_file, read_score_frame
 
+    check_min_gain(min_gain)
     rows = read_score_frame(scores) if isinstance(scores, pd.DataFrame) else read_score_file(Path(scores))
-    runs = read_runs(rows, _listed(allow_differences))
+    runs = read_runs(rows, listed(allow_differences))
     variants = list(dict.fromkeys(variant for variant, _ in runs.checkpoints))
 
     def variant_named(name: Any, option: str) -> Any:
-        variant = _matching(name, variants)
+        variant = matching_name(name, variants)
         if variant is None:
             raise ScoresError(f"{option}: {unknown('variant', str(name), map(str, variants))}")
         return variant
 
-    baseline_variant = _matching(baseline, variants)
+    baseline_variant = matching_name(baseline, variants)
     if baseline_variant is None:
         raise ScoresError(f"The baseline {baseline!r} has no scores. The variants are {variants}.")
     references = {
@@ -92,10 +94,10 @@ def decide(
         if name == reference:
             raise ScoresError(f"against: {name!r} cannot be compared with itself.")
     if unchanged is not None:
-        unchanged = [variant_named(name, "unchanged") for name in _listed(unchanged)]
+        unchanged = [variant_named(name, "unchanged") for name in listed(unchanged)]
     if isinstance(look, Mapping):
         look = {variant_named(name, "look"): number for name, number in look.items()}
-    too_costly = [variant_named(name, "too_costly") for name in _listed(too_costly)]
+    too_costly = [variant_named(name, "too_costly") for name in listed(too_costly)]
 
     if runs.copies:
         reasons = [f"{variant} seed {seed} {reason}" for (variant, seed), reason in runs.copies.items()]
@@ -115,12 +117,17 @@ def decide(
     )
 
 
-def _listed(names: Collection[str]) -> Collection[str]:
+def check_min_gain(min_gain: object) -> None:
+    if not isinstance(min_gain, Real) or not math.isfinite(min_gain):
+        raise ScoresError(f"min_gain must be a number, not {min_gain!r}.")
+
+
+def listed(names: Collection[str]) -> Collection[str]:
     """One name stands for a list of it, and not for its letters."""
     return [names] if isinstance(names, str) else names
 
 
-def _matching(name: Any, variants: Collection[Any]) -> Any:
+def matching_name(name: Any, variants: Collection[Any]) -> Any:
     """The variant of that name, in any letter case, or None."""
     from fineweb_ablate.verdicts.score_file import name_key
 

@@ -53,6 +53,8 @@ class DesignRuns(NamedTuple):
     labels: list[str]
     # Why any other runs were left out.
     left_out: list[str]
+    # The titles of other columns that are on or off in each run, as a misspelt filter's is.
+    like_filters: list[str]
 
 
 def read_design_file(path: Path, allow_differences: Collection[str]) -> DesignRuns:
@@ -117,12 +119,14 @@ def _read(titles: list[str], rows: Rows, separator: str, allow_differences: Coll
     has_seeds = "seed" in columns
     states_by_name: dict[str, list[bool]] = {}
     named_rows = []
+    all_cells = []
     seen: Counter[tuple[str, ...]] = Counter()
     for place, row in rows:
         is_comment = bool(row) and row[0].startswith("#") and not any(row[1:])
         if is_comment or not any(row) or [column_name(cell) for cell in row] == columns:
             continue
         cells = [cell for cell, _ in zip_longest(row, columns, fillvalue="")]
+        all_cells.append(cells)
         states = [_state(cells[position], titles[position], place) for position in filters]
         name = " + ".join(titles[position] for position, is_on in zip(filters, states, strict=True) if is_on)
         name = name or "no filter"
@@ -147,7 +151,15 @@ def _read(titles: list[str], rows: Rows, separator: str, allow_differences: Coll
         seeds=[seed for _, seed in runs.checkpoints] if has_seeds else None,
         labels=[f"{word} {seed} of {name}" for name, seed in runs.checkpoints],
         left_out=[f"{word} {seed} of {name} has the scores of an earlier one" for name, seed in runs.copies],
+        like_filters=[
+            title for title, *cells in zip(titles, *all_cells, strict=False) if _is_like_a_filter(title, cells)
+        ],
     )
+
+
+def _is_like_a_filter(title: str, cells: Sequence[str]) -> bool:
+    is_known = _is_filter(title) or column_name(title) in ("seed", *PROGRESS_COLUMNS)
+    return not is_known and {STATES.get(cell.lower()) for cell in cells} == {True, False}
 
 
 def _state(cell: str, title: str, place: str) -> bool:

@@ -20,7 +20,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fineweb_ablate.text import unknown
-from fineweb_ablate.verdicts.decide import COLUMNS, FINE_RESOLUTION, paper_rule
+from fineweb_ablate.verdicts.decide import COLUMNS, FINE_RESOLUTION, check_min_gain, listed, matching_name, paper_rule
 from fineweb_ablate.verdicts.errors import ScoresError
 
 if TYPE_CHECKING:
@@ -59,13 +59,19 @@ def effects(
 
     from fineweb_ablate.verdicts.design_file import read_design_file, read_design_frame
 
-    allowed = [allow_differences] if isinstance(allow_differences, str) else allow_differences
+    check_min_gain(min_gain)
+    allowed = listed(allow_differences)
     read = read_design_frame(runs, allowed) if isinstance(runs, pd.DataFrame) else read_design_file(Path(runs), allowed)
-    too_costly = [too_costly] if isinstance(too_costly, str) else too_costly
-    for option, names in {"too_costly": too_costly, "look": look if isinstance(look, Mapping) else ()}.items():
-        for name in names:
-            if name not in read.filters:
-                raise ScoresError(f"{option}: {unknown('filter', str(name), read.filters)}")
+
+    def filter_named(name: str, option: str) -> str:
+        found = matching_name(name, read.filters)
+        if found is None:
+            raise ScoresError(f"{option}: {unknown('filter', str(name), read.filters)}")
+        return found
+
+    too_costly = [filter_named(name, "too_costly") for name in listed(too_costly)]
+    if isinstance(look, Mapping):
+        look = {filter_named(name, "look"): number for name, number in look.items()}
 
     judged = judge_effects(
         read.design,
@@ -79,6 +85,11 @@ def effects(
     )
     if read.left_out:
         warnings.warn(f"These runs are left out: {'; '.join(read.left_out)}.", stacklevel=2)
+    if read.like_filters:
+        warnings.warn(
+            f"These columns of 0 and 1 are ignored, as they are not named with_NAME: {', '.join(read.like_filters)}.",
+            stacklevel=2,
+        )
     for warning in judged.warnings:
         warnings.warn(warning, stacklevel=2)
     return judged.verdicts

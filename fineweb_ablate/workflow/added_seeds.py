@@ -20,10 +20,10 @@ def check_budget(experiment: Experiment) -> None:
     """Refuse a budget that is missing, or that the first round would exceed."""
     first_runs = sum(_seed_counts(experiment.as_defined).values())
     budget = experiment.config.budget
-    if budget is None or budget < first_runs:
-        raise UserError(
-            f"experiment.seeds=auto needs budget=N, the most runs to train in all. The first round takes {first_runs}."
-        )
+    if budget is None:
+        raise UserError(f"experiment.seeds=auto needs budget=N, the most runs to train in all: {first_runs} or more.")
+    if budget < first_runs:
+        raise UserError(f"budget={budget:g} does not cover the first round of seeds, which has {first_runs} runs.")
 
 
 def next_round(graph: Graph, stored: StoredExperiment) -> Experiment | None:

@@ -62,10 +62,10 @@ def test_seeds_are_added_only_where_a_verdict_is_open_and_within_the_budget(copy
     assert scores.groupby("variant")["seed"].nunique().to_dict() == seed_counts(larger)
 
 
-@pytest.mark.parametrize("budget", [[], ["budget=5"]])
-def test_a_budget_that_does_not_cover_the_first_round_is_refused_before_any_work(copy, budget):
+@pytest.mark.parametrize(("budget", "message"), [([], "needs budget=N"), (["budget=5"], "which has 12 runs")])
+def test_a_budget_that_does_not_cover_the_first_round_is_refused_before_any_work(copy, budget, message):
     runs_before = set((copy / "workdir/store/train").iterdir())
-    assert "needs budget=N" in ablate("run", *AUTO, *budget, cwd=copy, status=2).stderr
+    assert message in ablate("run", *AUTO, *budget, cwd=copy, status=2).stderr
     assert set((copy / "workdir/store/train").iterdir()) == runs_before
 
 

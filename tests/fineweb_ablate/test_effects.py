@@ -154,3 +154,21 @@ def test_lack_of_fit_is_named(extra, warning):
 def test_mistakes_are_refused(change, message):
     with pytest.raises(UserError, match=message):
         effects(change(sheet()))
+
+
+def test_a_column_that_looks_like_a_misspelt_filter_is_named():
+    with pytest.warns(UserWarning, match="not named with_NAME: wiht_C4"):
+        effects(sheet().rename(columns={"with_C4": "wiht_C4"}))
+
+
+def test_options_name_filters_in_any_letter_case():
+    judged = effects(sheet(), too_costly="c4", look={"PII": 2}).set_index("variant")
+    assert (judged.verdict["C4"], judged.look["pii"]) == ("too_costly", 2)
+
+
+@pytest.mark.parametrize("min_gain", [float("nan"), "0.1", None])
+def test_a_min_gain_that_is_no_number_is_refused(min_gain):
+    with pytest.raises(UserError, match="min_gain must be a number"):
+        effects(sheet(), min_gain=min_gain)
+    with pytest.raises(UserError, match="min_gain must be a number"):
+        decide(pd.DataFrame({"variant": ["a", "b"], "seed": 1, "score": [1, 2]}), "a", min_gain=min_gain)
