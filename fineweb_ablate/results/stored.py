@@ -16,6 +16,7 @@ from fineweb_ablate.results.factorial import judge_factorial
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
 from fineweb_ablate.results.forecast import forecast_gains, forecast_notes
 from fineweb_ablate.results.funnel import Funnel, read_funnels
+from fineweb_ablate.results.held_out_check import notes_on_missed_harm
 from fineweb_ablate.results.item_error import item_errors
 from fineweb_ablate.results.judge import Verdicts, judge, pairs_of
 from fineweb_ablate.results.removed import sample_removed
@@ -71,6 +72,7 @@ def collect(experiment: StoredExperiment) -> Findings:
         *allowed_differences,
         *notes_on_design,
         *notes.on_verdicts(findings),
+        *notes_on_missed_harm(findings),
         *catalog.notes,
         *notes.on_limits_of_scale(catalog, findings.verdicts),
         *forecast_notes({name: row["forecast"] for name, row in verdicts.items()}, catalog.training.parameters),

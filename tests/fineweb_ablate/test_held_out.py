@@ -5,6 +5,10 @@ import pytest
 from support import FILTERED, RUN, ablate, ablate_json, jsonl, stages
 from tokenizers import Tokenizer
 
+from fineweb_ablate.experiment.runs import Run
+from fineweb_ablate.results.findings import Findings, RunResult
+from fineweb_ablate.results.held_out_check import notes_on_missed_harm
+
 
 def trained_texts(folder):
     tokenizer = Tokenizer.from_file(str(next(folder.glob("workdir/store/tokenizer/*/tokenizer.json"))))
@@ -61,3 +65,24 @@ def test_a_corpus_that_the_data_lacks_changes_no_run(finished, copy):
 def test_an_unusable_corpus_is_refused_before_training(copy, content, message):
     (copy / "held.jsonl").write_text(content)
     assert message in ablate("train", *RUN, "eval.held_out=held.jsonl", cwd=copy, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("verdict", "harm", "is_noted"),
+    [("inconclusive", 0.2, True), ("keep", 0.2, True), ("drop", 0.2, False), ("keep", 0.001, False)],
+)
+def test_a_harm_that_only_held_out_text_shows_gets_a_note(verdict, harm, is_noted):
+    by_seed = {"base": [2.50, 2.52, 2.49], "new": [2.51 + harm, 2.51 + harm, 2.50 + harm]}
+    runs = [
+        RunResult(Run(name, seed), f"{name}{seed}", {1: {"bits_per_byte": 3.0, "held_out_bits_per_byte": score}})
+        for name, scores in by_seed.items()
+        for seed, score in enumerate(scores)
+    ]
+    verdicts = {"new": {"verdict": verdict, "against": "base"}}
+    findings = Findings(
+        name="", variants=list(by_seed), metric="bits_per_byte", runs=runs, missing={}, verdicts=verdicts
+    )
+    notes = notes_on_missed_harm(findings)
+    assert [note.partition(" on held-out")[0] for note in notes] == (
+        ["Variant new is clearly worse than base"] if is_noted else []
+    )
