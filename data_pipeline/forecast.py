@@ -105,8 +105,3 @@ def gain(before: float | None, after: float | None) -> float | None:
 def halves_of(documents: Path) -> np.ndarray:
     """For each document of a table, its half. It goes by the id, and so is the same in every variant."""
     return (hash_ids(documents, salt="forecast halves") % 2).astype(np.int8)
-
-
-def map_tokens(file: Path, dtype: str) -> np.ndarray:
-    # An empty file cannot be mapped.
-    return np.asarray(np.memmap(file, dtype, "r")) if file.stat().st_size else np.empty(0, dtype)

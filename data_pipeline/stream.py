@@ -116,13 +116,16 @@ def fingerprint(stream: Path) -> str:
         return hashlib.file_digest(written, "sha256").hexdigest()
 
 
+def map_tokens(file: Path, dtype: str) -> np.ndarray:
+    # An empty file cannot be mapped.
+    return np.asarray(np.memmap(file, dtype, "r")) if file.stat().st_size else np.empty(0, dtype)
+
+
 class ShardTokens:
     """A shard's tokens, mapped from disk."""
 
     def __init__(self, shard: TokenShard, dtype: str) -> None:
-        # An empty file cannot be mapped.
-        is_empty = not shard.tokens.stat().st_size
-        self.tokens = np.empty(0, dtype) if is_empty else np.asarray(np.memmap(shard.tokens, dtype, "r"))
+        self.tokens = map_tokens(shard.tokens, dtype)
         self.lengths = read_column(shard.lengths, "tokens")
         self.ends = np.cumsum(self.lengths)
 

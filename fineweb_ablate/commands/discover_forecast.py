@@ -7,16 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from data_pipeline.forecast import TokenizedDocuments, gain
-from data_pipeline.tables import batched, read_column
+from data_pipeline.tables import read_column
 from fineweb_ablate.config.compose import compose
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.stages.forecast import SAMPLE_TOKENS
 from fineweb_ablate.stages.formats import ROWS, TOKEN_FILE
-from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.store.tasks import Task
-from fineweb_ablate.workflow.documents import TEXTS_IN_A_TASK
+from fineweb_ablate.workflow.documents import tasks_on_texts
 from fineweb_ablate.workflow.forecast import prepare_target
 from fineweb_ablate.workflow.order import Workflow
 
@@ -60,18 +58,7 @@ def _config_of_the_test(experiment: Experiment) -> Config:
 
 
 def _tokenize(workflow: Workflow, texts: Sequence[str], dtype: str) -> TokenizedDocuments:
-    tasks = []
-    for part in batched(texts, TEXTS_IN_A_TASK):
-        texts_key = key_of(part)
-        tasks.append(
-            Task(
-                SAMPLE_TOKENS,
-                f"{SAMPLE_TOKENS.name} texts {texts_key[:8]}",
-                inputs={"tokenizer": workflow.graph.tokenizer},
-                identity={"texts": texts_key},
-                context={"texts": part},
-            )
-        )
+    tasks = tasks_on_texts(SAMPLE_TOKENS, texts, inputs={"tokenizer": workflow.graph.tokenizer})
     workflow.ensure(tasks)
     store = Store(workflow.graph.store)
     return TokenizedDocuments(

@@ -19,6 +19,7 @@ from fineweb_ablate.experiment.source import Share, SourceConfig
 from fineweb_ablate.experiment.variant import VariantConfig
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.metrics import METRICS, WEIGHTED_METRIC
+from fineweb_ablate.verdicts.sequential import FIRST_SEEDS
 from fineweb_ablate.verdicts.weights import check_weights
 
 Seed = Annotated[int, Field(ge=0, lt=2**63)]
@@ -137,8 +138,6 @@ def _with_first_seeds(settings: Any) -> Any:
     """The values under the key `experiment`, with `seeds: auto` spelt out."""
     if not isinstance(settings, Mapping) or str(settings.get("seeds")).lower() != "auto":
         return settings
-    from fineweb_ablate.verdicts.sequential import FIRST_SEEDS
-
     return {**settings, "seeds": list(range(1, FIRST_SEEDS + 1)), "adds_seeds": True}
 
 

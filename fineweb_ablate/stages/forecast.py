@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from data_pipeline.forecast import Target, TokenizedDocuments, frequencies, halves_of, map_tokens
+from data_pipeline.forecast import Target, TokenizedDocuments, frequencies, halves_of
 from data_pipeline.masks import read_kept_rows
+from data_pipeline.stream import map_tokens
 from data_pipeline.tables import read_column, write_columns
 from data_pipeline.tokenizer import load_tokenizer, token_dtype
 from data_pipeline.tokens import token_ids

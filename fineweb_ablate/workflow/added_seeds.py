@@ -14,6 +14,7 @@ from fineweb_ablate.results.judge import Verdicts
 from fineweb_ablate.results.recall import id_of, stored_as_it_is_now
 from fineweb_ablate.results.stored import collect
 from fineweb_ablate.store.reader import Store
+from fineweb_ablate.verdicts.sequential import more_seeds
 
 
 def check_budget(experiment: Experiment) -> None:
@@ -28,9 +29,6 @@ def check_budget(experiment: Experiment) -> None:
 
 def next_round(graph: Graph, stored: StoredExperiment) -> Experiment | None:
     """The experiment with more seeds, or None if all is decided or the budget is spent."""
-    # That module loads SciPy, which most commands do without.
-    from fineweb_ablate.verdicts.sequential import more_seeds
-
     experiment, budget = graph.experiment, graph.config.budget
     if budget is None:
         return None

@@ -72,20 +72,8 @@ class Documents:
         context: Mapping[str, Any],
         files: Sequence[Path] = (),
     ) -> np.ndarray:
-        """The stage's row for each text. The texts go in parts, each of which is stored and so computed once."""
-        file_times = modified_times(files)
-        tasks = []
-        for part in batched(texts, TEXTS_IN_A_TASK):
-            texts_key = key_of(part)
-            tasks.append(
-                Task(
-                    stage,
-                    f"{stage.name} texts {texts_key[:8]}",
-                    identity={**identity, "texts": texts_key},
-                    context={**context, "texts": part},
-                    files=file_times,
-                )
-            )
+        """The stage's row for each text."""
+        tasks = tasks_on_texts(stage, texts, identity=identity, context=context, files=files)
         self._workflow.ensure(tasks)
         return np.concatenate([np.load(self._store.file(task, VALUES_FILE)) for task in tasks])
 
@@ -106,3 +94,30 @@ class Documents:
         urls = read_rows(self._store.file(shard.documents, ROWS), "url", rows)
         texts = read_rows(self._store.file(shard.texts, ROWS), "text", rows)
         return {row: Document(ids[row], urls[row], texts[row]) for row in rows}
+
+
+def tasks_on_texts(
+    stage: Stage,
+    texts: Sequence[str],
+    *,
+    inputs: Mapping[str, Task] | None = None,
+    identity: Mapping[str, Any] | None = None,
+    context: Mapping[str, Any] | None = None,
+    files: Sequence[Path] = (),
+) -> list[Task]:
+    """The stage's tasks for these texts. They go in parts, each of which is stored and so computed once."""
+    file_times = modified_times(files)
+    tasks = []
+    for part in batched(texts, TEXTS_IN_A_TASK):
+        texts_key = key_of(part)
+        tasks.append(
+            Task(
+                stage,
+                f"{stage.name} texts {texts_key[:8]}",
+                inputs=inputs or {},
+                identity={**(identity or {}), "texts": texts_key},
+                context={**(context or {}), "texts": part},
+                files=file_times,
+            )
+        )
+    return tasks
