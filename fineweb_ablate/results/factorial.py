@@ -73,7 +73,7 @@ def _effects(
     # The paper compares accuracy at the last checkpoint.
     if all(result.last.get("aggregate") is not None for result in runs):
         gains = Fit(design, np.array([result.last["aggregate"] for result in runs])).effects
-        frame["paper_rule"] = [paper_rule(round(gain, 12)) for gain in gains]
+        frame["paper_rule"] = list(map(paper_rule, gains))
     return frame.astype(object).where(frame.notna(), None).set_index("variant").to_dict("index"), warnings
 
 

@@ -45,7 +45,10 @@ def with_checks_of_stored_tasks(findings: Findings, catalog: Catalog) -> Finding
 
 def with_checks_of_columns(findings: Findings, task_scores: TaskScores, shares: Mapping[str, float]) -> Findings:
     """For a file, whose further columns are its tasks. `shares` is empty if it is not known what the score rests on."""
-    checks = {task: check_task(task, scores, _as_accuracies(task, scores)) for task, scores in task_scores.items()}
+    checks = {}
+    for task, scores in task_scores.items():
+        is_a_loss = METRICS[findings.task_metrics.get(task, findings.metric)].sign < 0
+        checks[task] = check_task(task, scores, None if is_a_loss else _as_accuracies(task, scores))
     weak = tasks_it_rests_on(findings.run_scores(), shares, checks)
     return _marked(findings, task_scores, checks, weak, withholds_papers_rule=bool(weak))
 

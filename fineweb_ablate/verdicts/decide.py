@@ -222,6 +222,8 @@ def judge_runs(
 
 def paper_rule(gain: float) -> str | None:
     """The paper's verdict, in which the higher mean wins. None for NaN."""
+    # Accuracies often tie, and their difference is then a rounding error of either sign.
+    gain = round(gain, 12)
     if gain > 0:
         return "keep"
     return "drop" if gain <= 0 else None

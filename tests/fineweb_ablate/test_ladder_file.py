@@ -270,3 +270,13 @@ def test_noisy_tasks_count_against_a_mean_only_if_that_is_noisy_too():
     assert tasks_it_rests_on(noisy, {"x": 0.6, "y": 0.4}, checks) == ["x"]
     assert tasks_it_rests_on(noisy, {"x": 0.5, "y": 0.5}, checks) == []
     assert tasks_it_rests_on(clear, {"x": 0.6, "y": 0.4}, checks) == []
+
+
+@pytest.mark.parametrize(("metric", "weakness"), [("acc", "at chance"), ("perplexity", None)])
+def test_only_an_accuracy_is_compared_with_chance(judged, metric, weakness):
+    values = {"base": [20.0, 20.1, 20.3], "new": [18.0, 18.2, 18.2]}
+    rows = [(name, seed, "hellaswag", metric, value) for name in values for seed, value in enumerate(values[name])]
+    findings = judged(pd.DataFrame(rows, columns=["variant", "seed", "task", "metric", "value"]))
+    check = findings.task_checks["hellaswag"]
+    assert (check.weakness, check.accuracy is None) == (weakness, weakness is None)
+    assert findings.verdicts["new"]["paper_rule"] == (None if weakness else "keep")

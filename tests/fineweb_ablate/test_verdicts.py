@@ -255,3 +255,10 @@ def test_decide_works_beside_the_users_own_eval_and_training(tmp_path):
     script = "from fineweb_ablate import decide; print(decide('scores.csv', 'base').verdict[0])"
     process = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert process.stdout == "keep\n", process.stderr
+
+
+def test_equal_means_are_a_tie_by_the_papers_rule_whatever_the_last_bit_says():
+    tied = ([42.1, 42.5, 42.7], [42.3, 42.4, 42.6])
+    for base, new in (tied, tied[::-1]):
+        row = judge(frame(base=base, new=new)).loc["new"]
+        assert 0 < abs(row.delta) < 1e-12 and row.paper_rule == "drop"
