@@ -1,7 +1,7 @@
 """Text from the web or from users, made safe to show, and the wording that messages share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 from pathlib import PurePath
 from unicodedata import normalize
@@ -44,6 +44,11 @@ def unknown(kind: str, name: str, known: Iterable[str], hint: str | None = None)
     else:
         advice = f"Choose from: {', '.join(choices)}."
     return f"Unknown {kind} {name!r}. {advice}"
+
+
+def some_of(names: Sequence[str], most: int = 12) -> str:
+    """The names, or the first few and a count of the rest: "a, b and 3 more"."""
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
 def first_line_of(error: Exception) -> str:

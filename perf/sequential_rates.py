@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from fineweb_ablate.verdicts.interval import Comparison, intervals, seeds_needed
+from fineweb_ablate.verdicts.interval import Comparison, error_rate, intervals, seeds_needed
 from fineweb_ablate.verdicts.sequential import FIRST_SEEDS, LOOKS_RESERVED, more_seeds
 
 BASELINE = "0"
@@ -89,7 +89,7 @@ def _verdicts(
             "against": BASELINE,
             "low": -distance,
             "seeds_needed": seeds_needed(
-                distance, variance, counts[comparison.variant], len(comparisons), comparison.error_rate, counts[0]
+                distance, variance, counts[comparison.variant], len(comparisons), error_rate(comparison.look), counts[0]
             ),
         }
         for comparison, decided, distance, variance in zip(comparisons, is_decided, distances, variances, strict=True)

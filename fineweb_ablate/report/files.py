@@ -13,7 +13,6 @@ from fineweb_ablate.report.ladder_plots import ladder_figures
 from fineweb_ablate.report.methods import methods
 from fineweb_ablate.report.pages import TEMPLATES, file_stem
 from fineweb_ablate.report.table import Table
-from fineweb_ablate.report.words import explain
 from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.store.user_files import write_texts
 from fineweb_ablate.text import printable
@@ -50,7 +49,6 @@ def write_report(findings: Findings, tables: Mapping[str, Table], stem: str, sto
         metric=METRICS[findings.metric].title,
         notes=findings.notes,
         departures=findings.departures,
-        explain=explain,
         ladder_words=ladder_words,
         tables=tables,
         methods=paragraph,

@@ -14,7 +14,7 @@ from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.results.scores import corpus_shares_of
 from fineweb_ablate.store.records import SEARCH_SUFFIX
 from fineweb_ablate.text import printable
-from fineweb_ablate.verdicts.interval import ERROR_RATE, Comparison
+from fineweb_ablate.verdicts.interval import ERROR_RATE, error_rate
 from fineweb_ablate.verdicts.metrics import METRICS
 
 OPTIMIZERS = {"adamw": "AdamW", "muon": "Muon (AdamW for the embedding and norms)"}
@@ -183,14 +183,12 @@ def _design(findings: Findings, comparisons: Comparisons) -> Iterator[str]:
         yield "The variant was chosen by a search on other runs, which these figures leave out."
     named_references = list(dict.fromkeys(references.values()))
     against = named_references[0] if len(named_references) == 1 else "their stated references"
-    compared = _listed(references) if len(references) <= MOST_NAMED else f"{len(references)} variants"
-    yield f"We compared {compared} with {against}."
+    yield f"We compared {_some(references)} with {against}."
 
-    changed = [name for name in references if name not in comparisons.unchanged]
-    paired = [name for name in changed if _is_paired(name, comparisons)]
-    unpaired = [name for name in changed if _is_unpaired(name, comparisons)]
+    paired = [name for name in comparisons.changed if _is_paired(name, comparisons)]
+    unpaired = [name for name in comparisons.changed if _is_unpaired(name, comparisons)]
     if paired:
-        seeds = [len(comparisons.seeds_of(name) & comparisons.seeds_of(references[name])) for name in paired]
+        seeds = [len(comparisons.shared_seeds(name)) for name in paired]
         scope = f"For {_some(paired)}, runs" if unpaired else "Runs"
         yield f"{scope} were paired by seed ({_span(seeds, 'seed')}), and the gain is the mean difference."
     if unpaired:
@@ -212,17 +210,14 @@ def _design(findings: Findings, comparisons: Comparisons) -> Iterator[str]:
 
 def _intervals(findings: Findings, comparisons: Comparisons) -> Iterator[str]:
     references = comparisons.references
-    changed = [name for name in references if name not in comparisons.unchanged]
+    changed = comparisons.changed
     shown = [name for name in changed if findings.verdicts.get(name, {}).get("low") is not None]
     if not shown:
         if changed:
             yield "These runs do not measure the noise between seeds, so the gains have no interval."
         return
     paired = [name for name in changed if _is_paired(name, comparisons)]
-    designs = {
-        (references[name], frozenset(comparisons.seeds_of(name) & comparisons.seeds_of(references[name])))
-        for name in changed
-    }
+    designs = {(references[name], frozenset(comparisons.shared_seeds(name))) for name in changed}
     value = _independent_value(len(changed))
     if len(changed) > 1 and len(designs) == 1 and paired:
         value = f"Dunnett's critical value for {len(changed)} comparisons"
@@ -243,7 +238,7 @@ def _intervals(findings: Findings, comparisons: Comparisons) -> Iterator[str]:
 def _error_rate(names: Collection[str], family: int, comparisons: Comparisons) -> str:
     """The sentence on these intervals, which are among `family` that hold together."""
     kind = "family-wise error rate" if family > 1 else "error rate"
-    rates = sorted({Comparison(0, 0, comparisons.look(name)).error_rate for name in names})
+    rates = sorted({error_rate(comparisons.look(name)) for name in names})
     here = _per_cent(rates[0]) if len(rates) == 1 else f"{_per_cent(rates[0])} to {_per_cent(rates[-1])}"
     halved = f"halved at each later one ({here} at the reported look)"
     if comparisons.adds_seeds:

@@ -24,11 +24,11 @@ def figure_tables(
 
 def figures_json(findings: Findings) -> dict[str, Any]:
     """Each has the rows of the variants that have any."""
-    funnels = findings.at_each_scale[0].funnels
+    funnels = findings.funnels
     by_key: dict[str, Mapping[str, Sequence[Any]]] = {
         "shares": {name: funnel.shares for name, funnel in funnels.items()},
         "missing_values": {name: funnel.missing_values for name, funnel in funnels.items()},
-        "passes": findings.at_each_scale[-1].passes,
+        "passes": findings.passes,
     }
     return {
         key: {name: list(map(asdict, rows)) for name, rows in by_variant.items() if rows}

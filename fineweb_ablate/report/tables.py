@@ -48,7 +48,7 @@ def all_tables(findings: Findings) -> dict[str, Table]:
         "task_gains": gains_in_files_tasks(largest),
         "overlap": overlap(findings.overlap),
         "funnel": funnel(findings.funnels),
-        **figure_tables(smallest.funnels, largest.passes),
+        **figure_tables(findings.funnels, findings.passes),
         "removed": Table(text_columns("variant", "step", "url", "text"), findings.removed),
         "paper": beside_the_paper(findings),
     }
@@ -119,10 +119,6 @@ def _corpus_score(run: RunResult, corpus: str) -> float:
     return run.corpus_scores()[corpus]
 
 
-def _task_score(run: RunResult, task: str, metric: str) -> Any:
-    return score_in(metric, run.last["tasks"][task])
-
-
 def _over_seeds(findings: Findings, variants: Sequence[str], readers: Mapping[str, Reader], format: str) -> Table:
     """A row for each of these variants that has runs, with the mean and standard deviation of each reading."""
     rows = []
@@ -180,7 +176,7 @@ def tasks(findings: Findings, metric: str) -> Table:
     """Each benchmark's score at the last checkpoint, as the paper's are."""
     first_run = findings.runs[0].last.get("tasks", {})
     names = [task for task, task_scores in first_run.items() if score_in(metric, task_scores) is not None]
-    readers = {task: partial(_task_score, task=task, metric=metric) for task in names}
+    readers = {task: partial(RunResult.task_score, task=task, metric=metric) for task in names}
     return _over_seeds(findings, findings.variants, readers, ".4f")
 
 
@@ -192,7 +188,7 @@ def other_metrics(findings: Findings) -> Table:
         for metric in task_scores
         if metric not in USUAL_METRICS and all(metric in run.last["tasks"][task] for run in findings.runs)
     ]
-    readers = {f"{task} {metric}": partial(_task_score, task=task, metric=metric) for task, metric in pairs}
+    readers = {f"{task} {metric}": partial(RunResult.task_score, task=task, metric=metric) for task, metric in pairs}
     return _over_seeds(findings, findings.variants, readers, ".5g")
 
 

@@ -2,9 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
 
-from eval.benchmarks import score_in
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.report.table import GAIN, Column, Table, interval, mean_and_deviation, with_deviation
 from fineweb_ablate.results.comparisons import Comparisons, Gain
@@ -21,7 +19,7 @@ def task_gains(findings: Findings, metric: str) -> Table:
     shows_chance = metric == "aggregate"
     rows = []
     for task in findings.runs[0].last.get("tasks", {}):
-        score = partial(_score, task=task, metric=metric)
+        score = partial(RunResult.task_score, task=task, metric=metric)
         if any(score(run) is None for run in findings.runs):
             continue
         gains = comparisons.gains(score, METRICS[metric].sign)
@@ -60,7 +58,3 @@ def gains_in_files_tasks(findings: Findings) -> Table:
 
 def _score_in_file(result: RunResult, scores: Mapping[Run, float]) -> float:
     return scores[result.run]
-
-
-def _score(run: RunResult, task: str, metric: str) -> Any:
-    return score_in(metric, run.last["tasks"][task])

@@ -248,6 +248,11 @@ class Catalog:
     origins: Origins = field(default_factory=Origins)
 
     @property
+    def rungs(self) -> list["Catalog"]:
+        """The catalog of each scale up to this one, the smallest first."""
+        return [*self.lower_rungs, self]
+
+    @property
     def scales_to_come(self) -> list[str]:
         """Those above this one that a ladder may still go on to."""
         return [] if self.ends_ladder else self.scales[len(self.lower_rungs) + 1 :]

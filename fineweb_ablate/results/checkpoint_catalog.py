@@ -75,7 +75,7 @@ def catalog_of_checkpoints(graph: Graph, makes_runs: bool = False) -> Catalog:
         notes=[NOT_CHECKED, *private_notes, *notes.on_items(config, items, store)],
         origins=_origins(graph, [task for steps in evals.values() for of_step in steps.values() for task in of_step]),
     )
-    return _with_data(catalog, joined, graph) if joined else catalog
+    return _with_recipes(catalog, joined, graph) if joined else catalog
 
 
 def conditions_of_checkpoints(outside: OutsideGraph, store: Store) -> Conditions:
@@ -166,9 +166,10 @@ def _origins(graph: Graph, evals: list[Task]) -> Origins:
     return Origins(files=files, checkpoints=checkpoints, **code_versions(task.description for task in evals))
 
 
-def _with_data(catalog: Catalog, joined: Joined, graph: Graph) -> Catalog:
+def _with_recipes(catalog: Catalog, joined: Joined, graph: Graph) -> Catalog:
     """The catalog with the recipes that its variants stand for. It leaves out all that only our own runs use."""
     data = joined.catalog
+    funnels = joined.funnels_of(catalog.variants)
     recipes = {
         name: replace(
             data.recipes[name],
@@ -176,10 +177,8 @@ def _with_data(catalog: Catalog, joined: Joined, graph: Graph) -> Catalog:
             forecast=None,
             contamination=data.recipes[name].contamination if data.items == catalog.items else None,
         )
-        for name in dict.fromkeys([*catalog.variants, *data.recipes_of(catalog.variants)])
-        if name in joined.funnels
+        for name in funnels
     }
-    funnels = {name: joined.funnels[name] for name in recipes}
     return replace(
         catalog,
         recipes=recipes,

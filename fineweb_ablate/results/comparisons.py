@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.results.findings import Findings, RunResult
+from fineweb_ablate.verdicts.decide import judge_runs
+from fineweb_ablate.verdicts.effects import judge_effects
 from fineweb_ablate.verdicts.sequential import LOOKS_RESERVED
 
 if TYPE_CHECKING:
@@ -36,6 +38,7 @@ class Comparisons:
         self.references = {name: reference for name, reference in references.items() if not findings.is_effect(name)}
         self.variants = {*self.references, *self.references.values()}
         self.unchanged = [name for name in self.references if self._is_unchanged(name)]
+        self.changed = [name for name in self.references if name not in self.unchanged]
         # Where all were to have the same seeds, a run that is missing takes its partner out.
         self.pairs_only = catalog is not None and len({catalog.seeds_of(name) for name in self.variants}) == 1
 
@@ -46,6 +49,10 @@ class Comparisons:
     def seeds_of(self, name: str) -> set[int]:
         return {result.run.seed for result in self.findings.runs_of(name)}
 
+    def shared_seeds(self, name: str) -> set[int]:
+        """Those that its reference has too."""
+        return self.seeds_of(name) & self.seeds_of(self.references[name])
+
     def gains(self, read: Callable[[RunResult], float], sign: int) -> dict[str, Gain]:
         """The gain of each variant that has a verdict, in the score that `read` gives. `sign` is as a metric's."""
         scores = {result.run: sign * read(result) for result in self.findings.runs}
@@ -53,8 +60,6 @@ class Comparisons:
         return {name: gains[name] for name in self.findings.verdicts if name in gains}
 
     def _differences(self, scores: Mapping[Run, float]) -> dict[str, Gain]:
-        from fineweb_ablate.verdicts.decide import judge_runs
-
         scores = {run: score for run, score in scores.items() if run.variant in self.variants}
         if not scores:
             return {}
@@ -72,8 +77,6 @@ class Comparisons:
 
     def _effects(self, scores: Mapping[Run, float]) -> dict[str, Gain]:
         import numpy as np
-
-        from fineweb_ablate.verdicts.effects import judge_effects
 
         factorial = self.findings.factorial
         runs = [run for run in scores if factorial and run.variant in factorial.runs]
@@ -95,7 +98,7 @@ class Comparisons:
         # The same tokens make the same run.
         keys = {result.run: result.key for result in self.findings.runs}
         reference = self.references[name]
-        shared_seeds = self.seeds_of(name) & self.seeds_of(reference)
+        shared_seeds = self.shared_seeds(name)
         return bool(shared_seeds) and all(keys[Run(name, seed)] == keys[Run(reference, seed)] for seed in shared_seeds)
 
 

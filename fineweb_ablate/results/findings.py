@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from eval.benchmarks import CORPUS_PREFIX, named_corpora
+from eval.benchmarks import CORPUS_PREFIX, named_corpora, score_in
 from fineweb_ablate.experiment.definition import SweptVariant
 from fineweb_ablate.experiment.factorial import Factorial
 from fineweb_ablate.experiment.runs import Run
@@ -31,26 +31,26 @@ class RunResult:
     # How many of the last checkpoints make its score.
     checkpoints_averaged: int = 3
 
+    @property
+    def averaged(self) -> list[Mapping[str, Any]]:
+        """The scores of the checkpoints that make its score."""
+        return list(self.checkpoints.values())[-self.checkpoints_averaged :]
+
     def score(self, metric: str) -> float:
         """The mean of the last checkpoints, which is what verdicts compare."""
-        from fineweb_ablate.verdicts.runs import run_score
+        return fmean(scores[metric] for scores in self.averaged)
 
-        return run_score([scores[metric] for scores in self.checkpoints.values()], self.checkpoints_averaged)
+    def has_score(self, metric: str) -> bool:
+        return all(scores.get(metric) is not None for scores in self.averaged)
 
     def corpus_scores(self) -> dict[str, float]:
         """The run's score on each named held-out corpus, under a key such as "held_out:code"."""
-        from fineweb_ablate.verdicts.runs import run_score
+        by_checkpoint = [named_corpora(scores.get("tasks", {})) for scores in self.averaged]
+        return {CORPUS_PREFIX + name: fmean(scores[name] for scores in by_checkpoint) for name in by_checkpoint[-1]}
 
-        by_checkpoint = [named_corpora(scores.get("tasks", {})) for scores in self.checkpoints.values()]
-        return {
-            CORPUS_PREFIX + name: run_score([scores[name] for scores in by_checkpoint], self.checkpoints_averaged)
-            for name in by_checkpoint[-1]
-        }
-
-    def has_score(self, metric: str) -> bool:
-        """Whether the checkpoints that make its score have that metric."""
-        averaged = list(self.checkpoints.values())[-self.checkpoints_averaged :]
-        return all(scores.get(metric) is not None for scores in averaged)
+    def task_score(self, task: str, metric: str) -> Any:
+        """At the last checkpoint. None if the task lacks that metric."""
+        return score_in(metric, self.last["tasks"][task])
 
     @property
     def last(self) -> Mapping[str, Any]:
@@ -187,7 +187,7 @@ class Findings:
     @property
     def checkpoints_averaged(self) -> int:
         """How many checkpoints make a run's score."""
-        return min(self.runs[0].checkpoints_averaged, len(self.runs[0].checkpoints))
+        return len(self.runs[0].averaged)
 
     @property
     def main_variants(self) -> list[str]:

@@ -1,8 +1,9 @@
 """Findings from another trainer's file of scores, at one scale or at several."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -28,8 +29,9 @@ from fineweb_ablate.results.token_costs import TokenCosts, token_costs
 from fineweb_ablate.results.tokenizer import tokenizer_of_catalog
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.text import name_key, unknown
+from fineweb_ablate.text import name_key, some_of
 from fineweb_ablate.verdicts.chance import benchmark_of
+from fineweb_ablate.verdicts.decide import known_name
 from fineweb_ablate.verdicts.errors import ScoresError, UnlikeRuns
 from fineweb_ablate.verdicts.file_scales import FileScale, alike_runs, in_order_of_size, only_scale, scales_of
 from fineweb_ablate.verdicts.interval import resolution_of
@@ -47,7 +49,6 @@ from fineweb_ablate.verdicts.score_file import read_score_file
 from fineweb_ablate.verdicts.score_rows import SCHEDULE_COLUMNS, SIZE_COLUMNS
 from fineweb_ablate.verdicts.task_tables import task_column
 
-SCALES_NAMED = 6
 SETTINGS_SHOWN = {"scores", "score_column", "score_tasks", "skip_unlike", "experiment"}
 
 
@@ -92,7 +93,7 @@ def import_findings(file: Path, experiment: Experiment, joined: Joined | None = 
     ]
     if joined:
         _record_evidence(file, frame, findings, joined.catalog, config.store)
-        findings = _with_data(findings, joined, Store(config.store))
+        findings = _with_funnels(findings, joined, Store(config.store))
         all_notes += notes.on_data(experiment, findings.funnels)
     return replace(findings, notes=all_notes)
 
@@ -107,13 +108,12 @@ def _variants_of_experiment(file: Path, frame: pd.DataFrame, catalog: Catalog) -
     return variants
 
 
-def _with_data(findings: Findings, joined: Joined, store: Store) -> Findings:
+def _with_funnels(findings: Findings, joined: Joined, store: Store) -> Findings:
     """The findings with what became of their variants' documents."""
     references = {variant: verdict["against"] for variant, verdict in findings.verdicts.items()}
     baseline = next((variant for variant in findings.variants if variant not in references), None)
     catalog = replace(joined.catalog, references=references, judging=replace(joined.catalog.judging, baseline=baseline))
-    names = dict.fromkeys([*findings.variants, *catalog.recipes_of(findings.variants)])
-    funnels = {name: joined.funnels[name] for name in names if name in joined.funnels}
+    funnels = joined.funnels_of(findings.variants)
     built = [name for name in findings.variants if name in funnels]
     with_data = replace(
         findings,
@@ -151,14 +151,15 @@ def _record_evidence(file: Path, frame: pd.DataFrame, findings: Findings, catalo
 
 def _references(frame: pd.DataFrame, scales: Sequence[FileScale], experiment: Experiment) -> References:
     variants = list(dict.fromkeys(frame["variant"]))
+    as_the_file_spells = partial(known_name, known=variants, where="In the file of scores")
     if typed := experiment.config.experiment.baseline:
-        baseline = _as_the_file_spells(typed, variants, "baseline")
+        baseline = as_the_file_spells(typed, kind="baseline")
     else:
         scale_counts = Counter(variant for scale in scales for variant in scale.variants)
         baseline = usual_baseline(variants) or max(variants, key=lambda variant: scale_counts[variant])
     named = {name_key(name): reference for name, reference in experiment.references.items()}
     against = {
-        variant: _as_the_file_spells(named[name_key(variant)], variants, "`against` variant")
+        variant: as_the_file_spells(named[name_key(variant)], kind="`against` variant")
         if name_key(variant) in named
         else baseline
         for variant in variants
@@ -186,17 +187,17 @@ def _at_each_scale(
         ]
         scales = [scale._replace(rows=rows) for scale, (rows, _) in zip(scales, alike, strict=True)]
         if counts := [f"{count:,} at {scale.name}" for scale, (_, count) in zip(scales, alike, strict=True) if count]:
-            own_notes.append(f"Runs that have other settings, or repeat a seed, are left out: {_some(counts)}.")
+            own_notes.append(f"Runs that have other settings, or repeat a seed, are left out: {some_of(counts)}.")
         if lost:
-            own_notes.append(f"That leaves no run with the settings and last checkpoints of the rest: {_some(lost)}.")
+            own_notes.append(f"That leaves no run with the settings and last checkpoints of the rest: {some_of(lost)}.")
     compared, is_order_known = in_order_of_size(_scales_with_a_comparison(scales, references))
     if not compared:
         raise UserError(f"{file}: at no scale has another variant run with the settings of {references.baseline}.")
     names = [scale.name for scale in compared]
     if left_out := [scale.name for scale in scales if scale.name not in names]:
-        own_notes.append(f"Scales with no comparison with {references.baseline} are left out: {_some(left_out)}.")
+        own_notes.append(f"Scales with no comparison with {references.baseline} are left out: {some_of(left_out)}.")
     if not is_order_known:
-        own_notes.append(f"The file gives no sizes, so its scales are taken to grow in its order: {_some(names)}.")
+        own_notes.append(f"The file gives no sizes, so its scales are taken to grow in its order: {some_of(names)}.")
 
     if "units" not in allowed:
         refuse_mixed_units({(scale.name, "median"): [scale.rows["score"].median()] for scale in compared})
@@ -272,7 +273,7 @@ def _notes_on_gaps_in_tasks(frame: pd.DataFrame, axis: str) -> list[str]:
     if not with_gaps:
         return []
     return [
-        f"A run counts only with a score on every task, and some lack {_some(with_gaps)}. "
+        f"A run counts only with a score on every task, and some lack {some_of(with_gaps)}. "
         "score_tasks=[A,B] names the tasks to average."
     ]
 
@@ -355,15 +356,3 @@ def _tasks_and_shares(
     rounding = max(resolution_of(rows[:, 0]), 1e-5 * rows[:, 0].max(initial=0))
     is_their_mean = task_scores and len(rows) and np.allclose(rows[:, 1:].mean(axis=1), rows[:, 0], atol=rounding)
     return task_scores, dict.fromkeys(task_scores, 1 / len(task_scores)) if is_their_mean else {}
-
-
-def _some(names: Sequence[str]) -> str:
-    more = f", and {len(names) - SCALES_NAMED} more" if len(names) > SCALES_NAMED else ""
-    return ", ".join(names[:SCALES_NAMED]) + more
-
-
-def _as_the_file_spells(name: str, variants: Iterable[str], kind: str) -> str:
-    for variant in variants:
-        if name_key(variant) == name_key(name):
-            return variant
-    raise UserError(f"In the file of scores: {unknown(kind, name, variants)}")

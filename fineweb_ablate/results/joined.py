@@ -35,6 +35,11 @@ class Joined(NamedTuple):
     # What has changed since they were.
     notes: list[str]
 
+    def funnels_of(self, variants: list[str]) -> dict[str, Funnel]:
+        """Those of these variants and of what they mix, as far as they are built."""
+        names = [*variants, *self.catalog.recipes_of(variants)]
+        return {name: self.funnels[name] for name in names if name in self.funnels}
+
 
 def stored_data(experiment: Experiment, ready_to_run: Callable[[], Experiment]) -> Joined | None:
     """None if no funnel is stored. `ready_to_run` gives the experiment in a form whose keys can be worked out."""
@@ -46,7 +51,7 @@ def stored_data(experiment: Experiment, ready_to_run: Callable[[], Experiment]) 
     record = read_record(store.folder, id_of(on_its_own))
     if catalog := record and catalog_for(record, store, needs_results=False):
         # A ladder's smallest scale has every variant's data.
-        catalog = [*catalog.lower_rungs, catalog][0]
+        catalog = catalog.rungs[0]
         changes = change_notes(catalog.origins, on_its_own, experiment.command_line.folder, store.folder)
         found.append(Joined(catalog, read_funnels(catalog.recipes, store), changes))
         if len(found[0].funnels) == len(catalog.recipes) > 0:

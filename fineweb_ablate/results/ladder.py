@@ -39,7 +39,7 @@ def findings_of(experiment: StoredExperiment) -> Findings:
 def stored_rungs(experiment: StoredExperiment) -> dict[str, StoredExperiment]:
     """A stored ladder's rungs, by their scales' names. Each is judged as the ladder now is, and not narrowed."""
     top = experiment.catalog
-    first, *higher = (replace(rung, judging=top.judging) for rung in [*top.lower_rungs, top])
+    first, *higher = (replace(rung, judging=top.judging) for rung in top.rungs)
     # That a run is stored with other settings explains nothing above the first scale: all of them are.
     catalogs = [first, *(replace(rung, runs=[_unexplained(entries) for entries in rung.runs]) for rung in higher)]
     whole = replace(experiment, narrowed_to=(), typed_variant=None)

@@ -5,7 +5,7 @@ from typing import Any
 
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.store.entries import stored_manifests
 from fineweb_ablate.store.keys import as_keyed
 from fineweb_ablate.store.reader import Store
 
@@ -17,7 +17,9 @@ def other_settings(graph: Graph, runs: Sequence[Run]) -> dict[Run, str]:
     if not runs:
         return {}
     store = Store(graph.store)
-    streams, trainings, evals = (list(stored_manifests(store, stage).values()) for stage in ("stream", "train", "eval"))
+    streams, trainings, evals = (
+        list(stored_manifests(store.folder, stage).values()) for stage in ("stream", "train", "eval")
+    )
     phrases = {}
     for run in runs:
         if graph.has_stream(run) and store.has_counts(graph.train(run)):
@@ -35,14 +37,6 @@ def other_settings(graph: Graph, runs: Sequence[Run]) -> dict[Run, str]:
         if nearest := min(filter(None, differences), key=len, default=None):
             phrases[run] = f"stored only with {'; '.join(nearest)}"
     return phrases
-
-
-def stored_manifests(store: Store, stage: str) -> dict[str, Manifest]:
-    """The manifest of each of the stage's entries, by the entry's name."""
-    manifests = {
-        path.name: Entry(store.folder, stage, path.name).manifest() for path in store.folder.glob(f"{stage}/*/")
-    }
-    return {f"{stage}/{key}": manifest for key, manifest in manifests.items() if manifest}
 
 
 def _fingerprints_of_same_documents(graph: Graph, run: Run, streams: Sequence[Manifest]) -> set[str]:

@@ -145,7 +145,7 @@ def _as_typed(experiment: Experiment, needs_results: bool) -> StoredExperiment |
     store = Store(experiment.config.store)
     record = read_record(store.folder, id_of(experiment))
     catalog = record and catalog_for(record, store, needs_results)
-    if not catalog or not set(experiment.narrowed_to) <= set(_first_rung(catalog).variants):
+    if not catalog or not set(experiment.narrowed_to) <= set(catalog.rungs[0].variants):
         return None
     judging = judging_of(experiment)
     if judging.baseline != catalog.judging.baseline and not _can_take_baseline(catalog, judging.baseline):
@@ -195,13 +195,8 @@ def _as_far_as_stored(experiment: Experiment) -> Experiment:
     return reached_rung(replace(experiment, narrowed_to=())) if is_ladder else experiment
 
 
-def _first_rung(catalog: Catalog) -> Catalog:
-    return catalog.lower_rungs[0] if catalog.lower_rungs else catalog
-
-
 def _scored_at_each_scale(catalog: Catalog, store: Store) -> set[tuple[int, Run]]:
-    rungs = enumerate([*catalog.lower_rungs, catalog])
-    return {(position, run) for position, rung in rungs for run in rung.scored_runs(store)}
+    return {(position, run) for position, rung in enumerate(catalog.rungs) for run in rung.scored_runs(store)}
 
 
 def _defining(typed: Typed) -> set[str]:

@@ -11,8 +11,7 @@ from fineweb_ablate.experiment.plugins import PLUGIN_COLUMN
 from fineweb_ablate.experiment.recipe import Filter, Recipe, Repeat, Step
 from fineweb_ablate.results.catalog import RecipeEntries, ShardEntries
 from fineweb_ablate.results.cataloguing import recipe_fields
-from fineweb_ablate.results.other_settings import stored_manifests
-from fineweb_ablate.store.entries import MANIFEST
+from fineweb_ablate.store.entries import MANIFEST, stored_manifests
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import Record
@@ -58,9 +57,9 @@ class RecordedEntries:
         return list(dict.fromkeys(need for value in inputs for need in ([value] if isinstance(value, str) else value)))
 
     @cached_property
-    def supplies(self) -> dict[str, Mapping[str, Any]]:
+    def supplies(self) -> Mapping[str, Mapping[str, Any]]:
         """All of the store's, since a later `data` may have taken the one that the runs read out of the record."""
-        return stored_manifests(self.store, "supply")
+        return stored_manifests(self.store.folder, "supply")
 
 
 @dataclass

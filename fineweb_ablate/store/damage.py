@@ -6,7 +6,7 @@ from typing import Any
 
 from fineweb_ablate.errors import StageFailed
 from fineweb_ablate.store.checksums import has_checksums
-from fineweb_ablate.store.entries import CHANGED, Entry, Faults
+from fineweb_ablate.store.entries import CHANGED, Entry, Faults, stored_manifests
 from fineweb_ablate.store.marks import MARKS_FOLDER, read_mark
 from fineweb_ablate.store.tasks import Read
 
@@ -79,6 +79,4 @@ def suspect_runs(stream: Entry) -> list[str]:
 
 def _first_release(store: Path, stage: str) -> dict[str, dict[str, Any]]:
     """The manifests of the stage's entries that have no checksums, by the entry's name."""
-    entries = [Entry(store, stage, folder.name) for folder in sorted(store.glob(f"{stage}/*/"))]
-    manifests = {entry.name: entry.manifest() for entry in entries}
-    return {name: manifest for name, manifest in manifests.items() if manifest and not has_checksums(manifest)}
+    return {name: manifest for name, manifest in stored_manifests(store, stage).items() if not has_checksums(manifest)}

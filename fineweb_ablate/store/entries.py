@@ -197,6 +197,12 @@ class Entry:
         return self.store / ".scratch" / f"{self.stage}-{self.key}.{suffix}"
 
 
+def stored_manifests(store: Path, stage: str) -> dict[str, dict[str, Any]]:
+    """The manifest of each of the stage's entries, by the entry's name."""
+    entries = [Entry(store, stage, folder.name) for folder in sorted(store.glob(f"{stage}/*/"))]
+    return {entry.name: manifest for entry in entries if (manifest := entry.manifest())}
+
+
 def _sizes_within(manifest: dict[str, Any], parts: Collection[str]) -> dict[str, int]:
     """The stored size of each file that is one of the parts, or lies in one."""
     if WHOLE in parts:

@@ -128,9 +128,7 @@ class Service:
             for older_folder in set(folder.parent.glob(f"offline-run-*-{run_id}*")) - {folder}:
                 shutil.rmtree(older_folder)
             self._note(f"wandb runs are offline in {folder.parent}. `dashboard` sends them, and saves the view.")
-        receipt = self._receipt(run_id)
-        receipt.parent.mkdir(parents=True, exist_ok=True)
-        receipt.write_text(content_key)
+        write_whole(self._receipt(run_id), content_key.encode())
 
     def has(self, run_id: str, content_key: str) -> bool:
         """Whether the run was last sent with just that content."""

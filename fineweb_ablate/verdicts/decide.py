@@ -7,6 +7,7 @@ import math
 import os
 import warnings
 from collections.abc import Collection, Mapping
+from functools import partial
 from numbers import Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
-    from fineweb_ablate.verdicts.interval import Comparison, Interval
+    from fineweb_ablate.verdicts.interval import Interval
 
 COLUMNS = [
     "variant",
@@ -86,27 +87,23 @@ def decide(
     runs = read_runs(rows, listed(allow_differences))
     variants = list(dict.fromkeys(variant for variant, _ in runs.checkpoints))
 
-    def variant_named(name: Any, option: str) -> Any:
-        variant = matching_name(name, variants)
-        if variant is None:
-            raise ScoresError(f"{option}: {unknown('variant', str(name), map(str, variants))}")
-        return variant
+    variant_named = partial(known_name, known=variants, kind="variant")
 
     baseline_variant = matching_name(baseline, variants)
     if baseline_variant is None:
         raise ScoresError(f"The baseline {baseline!r} has no scores. The variants are {variants}.")
     references = {
-        variant_named(name, "against"): variant_named(reference, "against")
+        variant_named(name, where="against"): variant_named(reference, where="against")
         for name, reference in (against or {}).items()
     }
     for name, reference in references.items():
         if name == reference:
             raise ScoresError(f"against: {name!r} cannot be compared with itself.")
     if unchanged is not None:
-        unchanged = [variant_named(name, "unchanged") for name in listed(unchanged)]
+        unchanged = [variant_named(name, where="unchanged") for name in listed(unchanged)]
     if isinstance(look, Mapping):
-        look = {variant_named(name, "look"): number for name, number in look.items()}
-    too_costly = [variant_named(name, "too_costly") for name in listed(too_costly)]
+        look = {variant_named(name, where="look"): number for name, number in look.items()}
+    too_costly = [variant_named(name, where="too_costly") for name in listed(too_costly)]
 
     if runs.copies:
         reasons = [f"{variant} seed {seed} {reason}" for (variant, seed), reason in runs.copies.items()]
@@ -143,6 +140,21 @@ def matching_name(name: Any, variants: Collection[Any]) -> Any:
     return next((variant for variant in variants if name_key(str(variant)) == name_key(str(name).strip())), None)
 
 
+def known_name(name: Any, known: Collection[Any], *, kind: str, where: str) -> Any:
+    """As `matching_name`, but an unknown name is an error, which begins with `where`."""
+    found = matching_name(name, known)
+    if found is None:
+        raise ScoresError(f"{where}: {unknown(kind, str(name), map(str, known))}")
+    return found
+
+
+def look_of_each(names: Collection[str], look: int | Mapping[str, int]) -> dict[str, int]:
+    looks = {name: look.get(name, 1) if isinstance(look, Mapping) else look for name in names}
+    if min(looks.values(), default=1) < 1:
+        raise ScoresError("look counts from 1.")
+    return looks
+
+
 def judge_runs(
     scores: Mapping[Any, float],
     baseline: str,
@@ -163,6 +175,8 @@ def judge_runs(
     """
     import pandas as pd
 
+    from fineweb_ablate.verdicts.interval import error_rate, seeds_needed
+
     by_variant: dict[Any, dict[Any, float]] = {}
     for (variant, seed), score in scores.items():
         by_variant.setdefault(variant, {})[seed] = score
@@ -173,9 +187,7 @@ def judge_runs(
     table = table.reindex(columns=list(dict.fromkeys([*table, *references, *references.values()])))
     if unchanged is None:
         unchanged = [name for name, reference in references.items() if _are_identical(table[name], table[reference])]
-    looks = {name: look.get(name, 1) if isinstance(look, Mapping) else look for name in references}
-    if min(looks.values(), default=1) < 1:
-        raise ScoresError("look counts from 1.")
+    looks = look_of_each(references, look)
 
     failed = {run for run, score in scores.items() if math.isnan(score)}
     measured = _intervals_by_variant(table, references, unchanged, looks, pairs_only)
@@ -198,23 +210,21 @@ def judge_runs(
         }
         if name in unchanged:
             row |= {"verdict": "no_change", "delta": 0.0, "low": 0.0, "high": 0.0, "paper_rule": None}
-        else:
-            comparison, interval = measured[name]
-            # Two single runs take their noise from the other variants.
-            if interval and not _ignores_seeds(pair if pair.count().max() > 1 else table):
-                row |= {
-                    "delta": float(interval.delta),
-                    "paired": has_same_seeds and len(pair) > 1,
-                    # Two points always lie on a line, so it takes three seeds to say anything.
-                    "correlation": pair.corr(min_periods=3).iloc[0, 1],
-                }
-                row |= _verdict(
-                    row,
-                    interval,
-                    comparison,
+        # Two single runs take their noise from the other variants.
+        elif (interval := measured[name]) and not _ignores_seeds(pair if pair.count().max() > 1 else table):
+            delta = float(interval.delta)
+            row |= verdict_of(delta, float(interval.margin), min_gain, is_too_costly=name in too_costly)
+            row["paired"] = has_same_seeds and len(pair) > 1
+            # Two points always lie on a line, so it takes three seeds to say anything.
+            row["correlation"] = pair.corr(min_periods=3).iloc[0, 1]
+            if row["verdict"] == "inconclusive":
+                row["seeds_needed"] = seeds_needed(
+                    distance=max(delta, min_gain - delta),
+                    variance=float(interval.variance),
+                    seeds=row["seeds"],
+                    reference_seeds=row["reference_seeds"],
                     comparisons=len(measured),
-                    min_gain=min_gain,
-                    is_too_costly=name in too_costly,
+                    rate=error_rate(looks[name]),
                 )
         rows.append(row)
     return pd.DataFrame(rows, columns=COLUMNS).astype({"seeds_needed": "Int64"})
@@ -229,33 +239,16 @@ def paper_rule(gain: float) -> str | None:
     return "drop" if gain <= 0 else None
 
 
-def _verdict(
-    row: Mapping[str, Any],
-    interval: "Interval",
-    comparison: "Comparison",
-    *,
-    comparisons: int,
-    min_gain: float,
-    is_too_costly: bool,
-) -> dict[str, Any]:
-    """The columns that follow from an interval: its ends, and a verdict or the seeds that one would take."""
-    from fineweb_ablate.verdicts.interval import seeds_needed
-
-    delta = row["delta"]
-    ends = {"low": delta - float(interval.margin), "high": delta + float(interval.margin)}
-    if ends["high"] < min_gain:
-        return ends | {"verdict": "drop"}
-    if ends["low"] > 0:
-        return ends | {"verdict": "too_costly" if is_too_costly else "keep"}
-    needed = seeds_needed(
-        distance=max(delta, min_gain - delta),
-        variance=float(interval.variance),
-        seeds=row["seeds"],
-        reference_seeds=row["reference_seeds"],
-        comparisons=comparisons,
-        rate=comparison.error_rate,
-    )
-    return ends | {"seeds_needed": needed}
+def verdict_of(delta: float, margin: float, min_gain: float, is_too_costly: bool) -> dict[str, Any]:
+    """The columns that follow from a gain and its margin."""
+    low, high = delta - margin, delta + margin
+    if high < min_gain:
+        verdict = "drop"
+    elif low > 0:
+        verdict = "too_costly" if is_too_costly else "keep"
+    else:
+        verdict = "inconclusive"
+    return {"verdict": verdict, "delta": delta, "low": low, "high": high}
 
 
 def _intervals_by_variant(
@@ -264,8 +257,8 @@ def _intervals_by_variant(
     unchanged: Collection[str],
     looks: Mapping[str, int],
     pairs_only: bool,
-) -> dict[str, tuple["Comparison", "Interval | None"]]:
-    """The comparison and the interval of each variant that changes the data."""
+) -> dict[str, "Interval | None"]:
+    """The interval of each variant that changes the data."""
     from fineweb_ablate.verdicts.interval import Comparison, intervals, resolution_of
 
     same_as = {name: reference for name, reference in references.items() if name in unchanged}
@@ -278,7 +271,7 @@ def _intervals_by_variant(
     if not comparisons:
         return {}
     computed = intervals(scores, list(comparisons.values()), resolution_of(scores), pairs_only)
-    return {name: (comparisons[name], interval) for name, interval in zip(comparisons, computed, strict=True)}
+    return dict(zip(comparisons, computed, strict=True))
 
 
 def _are_identical(scores: "pd.Series", reference_scores: "pd.Series") -> bool:

@@ -9,9 +9,8 @@ A column `with_NAME` for each filter and a score are needed. `seed` is optional.
 score_file.py, with each combination of filters in the place of a variant.
 """
 
-import csv
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -23,22 +22,22 @@ from fineweb_ablate.verdicts.errors import ScoresError
 from fineweb_ablate.verdicts.plausibility import refuse_mixed_units
 from fineweb_ablate.verdicts.runs import PROGRESS_COLUMNS, column_name, read_runs, run_score
 from fineweb_ablate.verdicts.score_rows import (
-    HEADER_WITHIN_LINES,
     NO_SUMMARIES,
-    SEPARATORS,
     Header,
+    Rows,
+    is_filler,
+    possible_titles,
     rows_of,
+    rows_of_frame,
     score_column,
     table_of,
     text_of,
+    with_index_as_columns,
 )
 
 PREFIX = "with_"
 STATES = {"0": False, "0.0": False, "false": False, "no": False, "1": True, "1.0": True, "true": True, "yes": True}
 NEEDED = "a column with_NAME of 0 or 1 for each filter, and score, bits_per_byte or val_loss"
-
-# Each row's place, such as "line 3", and its cells.
-Rows = Iterable[tuple[str, list[str]]]
 
 
 class DesignRuns(NamedTuple):
@@ -59,20 +58,20 @@ class DesignRuns(NamedTuple):
 
 def read_design_file(path: Path, allow_differences: Collection[str]) -> DesignRuns:
     with text_of(path) as text:
-        line, separator, titles = _find_titles(text)
-        return _read(titles, rows_of(text, separator, after_line=line), separator, allow_differences)
+        for line, separator, titles in possible_titles(text):
+            if _has_needed_titles(titles):
+                return _read(titles, list(rows_of(text, separator, after_line=line)), separator, allow_differences)
+        first_line = text.strip().partition("\n")[0]
+        raise ScoresError(f"it needs {NEEDED}. Its first line is {first_line!r:.120}.")
 
 
 def read_design_frame(frame: pd.DataFrame, allow_differences: Collection[str]) -> DesignRuns:
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    frame = with_index_as_columns(frame)
     titles = [str(title).strip() for title in frame.columns]
     if not _has_needed_titles(titles):
         raise ScoresError(f"runs needs {NEEDED}. It has {titles}.")
-    cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-    rows = [(f"row {position}", [str(cell).strip() for cell in row]) for position, row in enumerate(cells)]
     try:
-        return _read(titles, rows, ",", allow_differences)
+        return _read(titles, rows_of_frame(frame), ",", allow_differences)
     except ScoresError as error:
         raise ScoresError(f"runs: {error}") from error
 
@@ -83,17 +82,6 @@ def _is_filter(title: str) -> bool:
 
 def _has_needed_titles(titles: Sequence[str]) -> bool:
     return any(map(_is_filter, titles)) and score_column([column_name(title) for title in titles]) is not None
-
-
-def _find_titles(text: str) -> tuple[int, str, list[str]]:
-    """The number of the first line that has the titles that are needed, its separator, and its titles."""
-    for number, line in enumerate(text.split("\n")[:HEADER_WITHIN_LINES], 1):
-        for separator in SEPARATORS:
-            titles = [title.strip() for title in next(csv.reader([line], delimiter=separator), [])]
-            if _has_needed_titles(titles):
-                return number, separator, titles
-    first_line = text.strip().partition("\n")[0]
-    raise ScoresError(f"it needs {NEEDED}. Its first line is {first_line!r:.120}.")
 
 
 def _read(titles: list[str], rows: Rows, separator: str, allow_differences: Collection[str]) -> DesignRuns:
@@ -113,8 +101,7 @@ def _read(titles: list[str], rows: Rows, separator: str, allow_differences: Coll
     all_cells = []
     seen: Counter[tuple[str, ...]] = Counter()
     for place, row in rows:
-        is_comment = bool(row) and row[0].startswith("#") and not any(row[1:])
-        if is_comment or not any(row) or [column_name(cell) for cell in row] == columns:
+        if is_filler(row, columns):
             continue
         cells = [cell for cell, _ in zip_longest(row, columns, fillvalue="")]
         all_cells.append(cells)

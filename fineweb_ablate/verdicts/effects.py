@@ -19,9 +19,16 @@ from collections.abc import Collection, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from fineweb_ablate.text import unknown
-from fineweb_ablate.verdicts.decide import COLUMNS, FINE_RESOLUTION, check_min_gain, listed, matching_name, paper_rule
-from fineweb_ablate.verdicts.errors import ScoresError
+from fineweb_ablate.verdicts.decide import (
+    COLUMNS,
+    FINE_RESOLUTION,
+    check_min_gain,
+    known_name,
+    listed,
+    look_of_each,
+    paper_rule,
+    verdict_of,
+)
 
 if TYPE_CHECKING:
     import numpy as np
@@ -62,16 +69,9 @@ def effects(
     check_min_gain(min_gain)
     allowed = listed(allow_differences)
     read = read_design_frame(runs, allowed) if isinstance(runs, pd.DataFrame) else read_design_file(Path(runs), allowed)
-
-    def filter_named(name: str, option: str) -> str:
-        found = matching_name(name, read.filters)
-        if found is None:
-            raise ScoresError(f"{option}: {unknown('filter', str(name), read.filters)}")
-        return found
-
-    too_costly = [filter_named(name, "too_costly") for name in listed(too_costly)]
+    too_costly = [known_name(name, read.filters, kind="filter", where="too_costly") for name in listed(too_costly)]
     if isinstance(look, Mapping):
-        look = {filter_named(name, "look"): number for name, number in look.items()}
+        look = {known_name(name, read.filters, kind="filter", where="look"): number for name, number in look.items()}
 
     judged = judge_effects(
         read.design,
@@ -110,13 +110,11 @@ def judge_effects(
     import numpy as np
     import pandas as pd
 
-    from fineweb_ablate.verdicts.interval import Comparison, critical_value, resolution_of
+    from fineweb_ablate.verdicts.interval import critical_value, error_rate, resolution_of
     from fineweb_ablate.verdicts.lack_of_fit import lack_of_fit
     from fineweb_ablate.verdicts.regression import TOLERANCE, Fit
 
-    looks = {name: look.get(name, 1) if isinstance(look, Mapping) else look for name in filters}
-    if min(looks.values(), default=1) < 1:
-        raise ScoresError("look counts from 1.")
+    looks = look_of_each(filters, look)
     fit = Fit(design, scores, _blocks(seeds))
     resolution = resolution_of(scores)
     # Rounding hides any noise below its own.
@@ -141,14 +139,10 @@ def judge_effects(
             "reference_seeds": len(scores) - int(runs_with),
         }
         if shows_noise and not math.isnan(delta):
-            rate = Comparison(variant=0, reference=0, look=looks[name]).error_rate
+            rate = error_rate(looks[name])
             margin = critical_value(rate, comparisons, fit.degrees_of_freedom, 0.0) * error
-            row |= {"low": delta - margin, "high": delta + margin}
-            if row["high"] < min_gain:
-                row["verdict"] = "drop"
-            elif row["low"] > 0:
-                row["verdict"] = "too_costly" if name in too_costly else "keep"
-            else:
+            row |= verdict_of(delta, margin, min_gain, is_too_costly=name in too_costly)
+            if row["verdict"] == "inconclusive":
                 times = _times_the_runs(max(delta, min_gain - delta) / error, fit, comparisons, rate)
                 row["seeds_needed"] = times and math.ceil(times * runs_with)
         rows.append(row)

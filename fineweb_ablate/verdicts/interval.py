@@ -44,11 +44,6 @@ class Comparison(NamedTuple):
     # 1 for the first time that its interval is shown, 2 for the next, and so on.
     look: int = 1
 
-    @property
-    def error_rate(self) -> float:
-        """The error rate for this look. It halves at each, so that all together spend less than twice the first."""
-        return ERROR_RATE / 2 ** (min(self.look, MOST_LOOKS) - 1)
-
 
 class Interval(NamedTuple):
     # The estimated gain: with paired seeds, their mean.
@@ -56,6 +51,11 @@ class Interval(NamedTuple):
     margin: np.ndarray
     # Of the gain of one run over one of the reference's.
     variance: np.ndarray
+
+
+def error_rate(look: int) -> float:
+    """It halves at each look, so that all together spend less than twice the first."""
+    return ERROR_RATE / 2 ** (min(look, MOST_LOOKS) - 1)
 
 
 def intervals(
@@ -81,7 +81,7 @@ def intervals(
     def paired_interval(index: int, comparison: Comparison) -> Interval:
         paired_seeds = is_paired[index]
         seeds = int(paired_seeds.sum())
-        rate = comparison.error_rate
+        rate = error_rate(comparison.look)
         gains = all_gains[..., index, paired_seeds]
         gain_variance = gains.var(axis=-1, ddof=1)
         variance = np.maximum(gain_variance, pooled_variance)
@@ -117,7 +117,7 @@ def intervals(
         variance = np.maximum(gain.pooled.value, gain.separate.value)
         return Interval(
             delta=gain.delta,
-            margin=_unpaired_margin(gain, comparison.error_rate, len(comparisons), has_one_reference),
+            margin=_unpaired_margin(gain, error_rate(comparison.look), len(comparisons), has_one_reference),
             variance=2 * variance / (1 / sides.sum(axis=1)).sum(),
         )
 

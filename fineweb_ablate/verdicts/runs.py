@@ -42,9 +42,9 @@ def column_name(title: Any) -> str:
     return re.sub(r"[\s-]+", "_", normalize("NFKC", str(title)).strip().lower())
 
 
-def run_score(checkpoints: Collection[float], count: int = CHECKPOINTS_AVERAGED) -> float:
-    """A run's score: the mean of its last `count` checkpoints."""
-    return fmean(list(checkpoints)[-count:])
+def run_score(checkpoints: Collection[float]) -> float:
+    """A run's score: the mean of its last checkpoints."""
+    return fmean(list(checkpoints)[-CHECKPOINTS_AVERAGED:])
 
 
 def likely_gaps(runs: Collection[tuple[Any, Any]]) -> list[tuple[Any, Any]]:

@@ -19,7 +19,17 @@ import pandas as pd
 from fineweb_ablate.text import unknown
 from fineweb_ablate.verdicts.errors import ScoresError
 from fineweb_ablate.verdicts.runs import PROGRESS_COLUMNS, column_name
-from fineweb_ablate.verdicts.score_rows import Header, Rows, possible_headers, rows_of, score_column, table_of, text_of
+from fineweb_ablate.verdicts.score_rows import (
+    Header,
+    Rows,
+    possible_headers,
+    rows_of,
+    rows_of_frame,
+    score_column,
+    table_of,
+    text_of,
+    with_index_as_columns,
+)
 from fineweb_ablate.verdicts.task_tables import long_table, wide_table, with_task_columns
 
 
@@ -54,17 +64,15 @@ def read_score_file(
 
 def read_score_frame(frame: pd.DataFrame, column: str | None = None, tasks: Sequence[str] = ()) -> pd.DataFrame:
     """The same for a frame, whose cells are read as a file's would be."""
-    if any(name is not None and name not in frame.columns for name in frame.index.names):
-        frame = frame.reset_index(allow_duplicates=True)
+    frame = with_index_as_columns(frame)
     column = column_name(column) if column else None
     columns = [column_name(title) for title in frame.columns]
-    given = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
-    rows = {f"row {position}": [str(cell).strip() for cell in row] for position, row in enumerate(given)}
+    rows = rows_of_frame(frame)
     header = Header("the frame", separator=",", columns=columns, column=column or score_column(columns) or "score")
     scores = None
     if {"variant", "seed"} <= set(columns):
         try:
-            scores = _scores_in_any_shape(header, list(rows.items()), column, tasks, with_tasks=False)
+            scores = _scores_in_any_shape(header, rows, column, tasks, with_tasks=False)
         except ScoresError as error:
             raise ScoresError(f"scores: {error}") from error
     if scores is None:
@@ -72,7 +80,7 @@ def read_score_frame(frame: pd.DataFrame, column: str | None = None, tasks: Sequ
         raise ScoresError(f"scores lacks the columns {sorted(missing)}. It has {columns}.")
 
     # Unlike a file, a frame can name variants with numbers, or tell "A" from "a" by giving both the same seeds.
-    names = pd.Series([row[columns.index("variant")] for row in given], index=list(rows), dtype=object)[scores.index]
+    names = frame.iloc[:, columns.index("variant")].astype(object).set_axis([place for place, _ in rows])[scores.index]
     runs = scores[[column for column in ("variant", "seed", *PROGRESS_COLUMNS) if column in scores]]
     if runs.duplicated().any() or not all(isinstance(name, str) for name in names):
         scores["variant"] = names

@@ -94,15 +94,21 @@ def text_of(path: Path) -> Iterator[str]:
         raise ScoresError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
-def possible_headers(text: str, column: str | None = None) -> Iterator[tuple[int, Header]]:
-    """Each of the first lines that has the titles which name a run, under any separator, and its number."""
+def possible_titles(text: str) -> Iterator[tuple[int, str, list[str]]]:
+    """Each of the first lines under each separator: the line's number, the separator, and the cells."""
     for number, line in enumerate(text.split("\n")[:HEADER_WITHIN_LINES], 1):
         for separator in SEPARATORS:
-            titles = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            columns = [column_name(title) for title in titles]
-            header = Header(f"line {number}", separator, columns, column=column or score_column(columns) or "score")
-            if "variant" in columns and ("seed" in columns or header.has_scales):
-                yield number, header
+            cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            yield number, separator, [cell.strip() for cell in cells]
+
+
+def possible_headers(text: str, column: str | None = None) -> Iterator[tuple[int, Header]]:
+    """Each of those that has the titles which name a run, and its line's number."""
+    for number, separator, titles in possible_titles(text):
+        columns = [column_name(title) for title in titles]
+        header = Header(f"line {number}", separator, columns, column=column or score_column(columns) or "score")
+        if "variant" in columns and ("seed" in columns or header.has_scales):
+            yield number, header
 
 
 def table_of(header: Header, rows: Iterable[tuple[str, list[str]]]) -> pd.DataFrame:
@@ -166,11 +172,7 @@ def cells_by_column(header: Header, rows: Iterable[tuple[str, list[str]]], used:
             raise ScoresError(f"{header.place} has the column {column} twice.")
     cells: dict[str, Cells] = {column: {} for column in used}
     for place, row in rows:
-        is_comment = bool(row) and row[0].startswith("#") and not any(row[1:])
-        if is_comment or not any(row):
-            continue
-        # Files that were joined end to end repeat their header.
-        if [column_name(cell) for cell in row] == header.columns:
+        if is_filler(row, header.columns):
             continue
         titled = list(zip_longest(header.columns, row, fillvalue=""))
         # The first column needs no title: pandas writes its index there.
@@ -186,6 +188,25 @@ def cells_by_column(header: Header, rows: Iterable[tuple[str, list[str]]], used:
     if not cells["variant"]:
         raise ScoresError("it has a header and no runs.")
     return cells
+
+
+def is_filler(row: list[str], columns: list[str]) -> bool:
+    """Whether the row is empty, a comment, or the header again, as in files that were joined end to end."""
+    if not any(row):
+        return True
+    is_comment = row[0].startswith("#") and not any(row[1:])
+    return is_comment or [column_name(cell) for cell in row] == columns
+
+
+def with_index_as_columns(frame: pd.DataFrame) -> pd.DataFrame:
+    has_named_index = any(name is not None and name not in frame.columns for name in frame.index.names)
+    return frame.reset_index(allow_duplicates=True) if has_named_index else frame
+
+
+def rows_of_frame(frame: pd.DataFrame) -> Rows:
+    """Its cells as a file would have them."""
+    cells = frame.astype(object).where(frame.notna(), "").to_numpy().tolist()
+    return [(f"row {position}", [str(cell).strip() for cell in row]) for position, row in enumerate(cells)]
 
 
 def rows_of(text: str, separator: str, after_line: int) -> Iterator[tuple[str, list[str]]]:

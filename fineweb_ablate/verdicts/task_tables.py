@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from fineweb_ablate.text import name_key, unknown
+from fineweb_ablate.text import name_key, some_of, unknown
 from fineweb_ablate.verdicts.chance import benchmark_of
 from fineweb_ablate.verdicts.errors import ScoresError
 from fineweb_ablate.verdicts.metrics import METRICS
@@ -52,7 +52,6 @@ ABOUT_A_RUN = re.compile(
 )
 # Nor do these, which are means already. `core` and `extended` are DCLM's.
 SUMMARY = re.compile(r"(?<![a-z])(agg|aggregate|average|avg|mean|overall|total|macro|micro|core|extended)(?![a-z])")
-TITLES_NAMED = 12
 
 
 class Task(NamedTuple):
@@ -140,7 +139,7 @@ def long_table(header: Header, rows: Rows, column: str | None, patterns: Sequenc
     is_a_log = naming[0] == "metric"
     left_out = [title for title in tasks if SUMMARY.search(title) or (is_a_log and not _may_be_a_task(title))]
     if len(left_out) == len(tasks):
-        raise ScoresError(f"none of these looks like a task: {_some(left_out)}. Name one with score_column=.")
+        raise ScoresError(f"none of these looks like a task: {some_of(left_out)}. Name one with score_column=.")
     runs.attrs["unread"] += left_out
     return _scored_by_mean(runs, {title: tasks[title] for title in tasks if title not in left_out}, is_chosen=False)
 
@@ -221,7 +220,7 @@ def _refuse_several_metrics(scored: pd.DataFrame) -> None:
     if scored.groupby("task")["metric"].nunique().max() > 1:
         metrics = list(scored["metric"].unique())
         raise ScoresError(
-            f"its tasks have several metrics: {_some(metrics)}. Choose one, as with score_column={metrics[0]}."
+            f"its tasks have several metrics: {some_of(metrics)}. Choose one, as with score_column={metrics[0]}."
         )
 
 
@@ -252,7 +251,7 @@ def _scored_by_mean(runs: pd.DataFrame, tasks: Mapping[str, Task], is_chosen: bo
     for title, task in tasks.items():
         titles_by_metric.setdefault(task.metric, []).append(title)
     if len(titles_by_metric) > 1:
-        kinds = "; ".join(f"{METRICS[name].title} in {_some(titles, 3)}" for name, titles in titles_by_metric.items())
+        kinds = "; ".join(f"{METRICS[name].title} in {some_of(titles, 3)}" for name, titles in titles_by_metric.items())
         raise ScoresError(
             f"its tasks have unlike scores, which make no mean: {kinds}. Choose those of one kind with "
             "score_tasks=[A,B], where * stands for any text, or choose one and name it with score_column=."
@@ -296,7 +295,3 @@ def _with_tasks(frame: pd.DataFrame, tasks: Mapping[str, Task]) -> pd.DataFrame:
     joined = frame.join(columns)
     joined.attrs = frame.attrs | {"tasks": {title: task.metric for title, task in tasks.items()}}
     return joined
-
-
-def _some(titles: Sequence[str], most: int = TITLES_NAMED) -> str:
-    return ", ".join(titles[:most]) + (f" and {len(titles) - most} more" if len(titles) > most else "")

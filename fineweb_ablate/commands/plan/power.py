@@ -50,7 +50,7 @@ def smallest_gain(planned: np.ndarray, variants: Sequence[str], references: Mapp
 
 def smallest_effect(design: np.ndarray, look: int) -> float | None:
     """The same for the candidate that a factorial design measures worst, or None if it cannot measure all."""
-    from fineweb_ablate.verdicts.interval import Comparison, critical_value
+    from fineweb_ablate.verdicts.interval import critical_value, error_rate
     from fineweb_ablate.verdicts.regression import TOLERANCE, Fit
 
     runs, candidates = design.shape
@@ -64,7 +64,7 @@ def smallest_effect(design: np.ndarray, look: int) -> float | None:
     free = fit.unexplained(np.eye(runs)).diagonal()[:, None]
     own_variances = np.where(free > TOLERANCE, squares / np.maximum(free, TOLERANCE), variance)
     errors = np.sqrt(np.maximum(np.outer((fit.weights**2).sum(axis=1), variance), fit.weights**2 @ own_variances))
-    critical = critical_value(Comparison(0, 0, look).error_rate, candidates, fit.degrees_of_freedom, 0.0)
+    critical = critical_value(error_rate(look), candidates, fit.degrees_of_freedom, 0.0)
     return float(np.quantile(critical * errors - fit.weights @ scores, POWER, axis=1).max())
 
 
