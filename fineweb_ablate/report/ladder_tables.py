@@ -23,6 +23,7 @@ def ladder_tables(findings: Findings) -> dict[str, Table]:
     tables = {
         "ladder_scales": _scales(ladder),
         "ladder_gains": gains(findings, list(findings.verdicts), with_compute=False),
+        "ladder_worth": _worth(findings, ladder),
         "ladder_agreement": _agreement(ladder),
         "ladder_task_agreement": _task_agreement(ladder),
         "ladder_task_checks": Table([Column("scale"), *CHECK_COLUMNS], checks),
@@ -42,15 +43,25 @@ def gains(findings: Findings, variants: list[str], with_compute: bool) -> Table:
         Column("gain", GAIN),
         *interval(),
         Column("seeds", "d"),
-        *(Column(title, FACTOR) for title in ("worth", "worth from", "worth to")),
-        *text_columns("times the", "read"),
     ]
     rows = [
-        [variant, gain.scale, compute.get(gain.scale), *gain[1:]]
+        [variant, gain.scale, compute.get(gain.scale), gain.finding, gain.delta, gain.low, gain.high, gain.seeds]
         for variant in variants
         for gain in findings.ladder.gains[variant]
     ]
     return Table(columns, rows)
+
+
+def _worth(findings: Findings, ladder: Ladder) -> Table:
+    """Apart from the gains, since one table with both is wider than a paper's page."""
+    factors = [Column(title, FACTOR) for title in ("worth", "from", "to")]
+    rows = [
+        [variant, gain.scale, gain.worth, gain.worth_low, gain.worth_high, gain.worth_in, gain.worth_read]
+        for variant in findings.verdicts
+        for gain in ladder.gains[variant]
+        if gain.worth is not None
+    ]
+    return Table([*text_columns("variant", "scale"), *factors, *text_columns("times the", "read")], rows)
 
 
 def _scales(ladder: Ladder) -> Table:

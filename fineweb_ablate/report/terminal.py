@@ -48,7 +48,9 @@ def model_scores(scores: Mapping[str, Any]) -> list[RenderableType]:
 def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableType]:
     """The part of a report that the terminal shows. It ends with the verdicts."""
     parts: list[RenderableType] = []
-    of_scores = ("ladder_scales", "ladder_gains", "ladder_agreement") if findings.ladder else ("scores",)
+    of_scores = (
+        ("ladder_scales", "ladder_gains", "ladder_worth", "ladder_agreement") if findings.ladder else ("scores",)
+    )
     for name in (*of_scores, "sweep", "paper"):
         if name in tables:
             parts.append(render(tables[name]))

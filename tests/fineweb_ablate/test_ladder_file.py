@@ -113,6 +113,14 @@ def test_one_report_says_what_scale_does_to_each_gain(tmp_path):
 
     page = Path(output["report"]).read_text()
     assert "<b>turning" not in page
+    # Each fits a paper's page, which one table with both would not.
+    gains, worth = (
+        Path(output["tables"][name]["booktabs.tex"]).read_text() for name in ("ladder_gains", "ladder_worth")
+    )
+    assert r"variant & scale & finding & gain & interval & seeds \\" in gains
+    in_json = small["gains"]["steady"]
+    factors = " & ".join(f"{in_json[key]:.2f}" for key in ("worth", "worth_low", "worth_high"))
+    assert f"steady & small & {factors} & compute & upwards" in worth and f"{in_json['worth']:.2f}</td>" in page
     assert "Better than base at small. Only runs at large can keep it." in page
     assert "Only the largest, large, could keep a variant" in page
 
