@@ -43,6 +43,7 @@ def rewrite_tasks(shards: Iterable[Shard]) -> dict[str, list[Task]]:
     tasks: dict[str, list[Task]] = {}
     for shard in shards:
         for check in (check for segment in shard.segments for check in segment.checks):
-            if check.table.stage is REWRITE and check.is_edit:
+            # Not `is`: a cluster job's graph has been pickled, and holds copies of the stages.
+            if check.table.stage == REWRITE and check.is_edit:
                 tasks.setdefault(check.name, []).append(check.table)
     return tasks

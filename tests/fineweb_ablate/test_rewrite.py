@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import signal
 import subprocess
@@ -9,6 +10,7 @@ import sys
 from collections import Counter
 from pathlib import Path
 from threading import Event, Thread
+from types import SimpleNamespace
 
 import pytest
 from chat_server import PROMPT, Answer, RewritingServer, shout
@@ -18,6 +20,8 @@ from support import MICRO, ablate, ablate_json, compose, jsonl, read_export, wri
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.candidates import Candidates
+from fineweb_ablate.graph.experiment import Graph
+from fineweb_ablate.graph.rewrites import rewrite_tasks
 
 KEY = "dummy-key-0123456789"
 # Document n has n + 3 words.
@@ -329,6 +333,15 @@ def test_a_clusters_workers_ask_with_the_key_and_store_it_nowhere(folder, tmp_pa
     assert not files_with_the_key(folder)
     output = ablate_json(*command, cwd=folder)
     assert (output["computed"], counts_of(output)["rewritten"]) == ([], 30)
+
+
+def test_a_cluster_jobs_copy_of_the_graph_knows_which_rules_rewrite(folder, monkeypatch):
+    """That job writes the catalog, from which a report says that the text is model-written."""
+    monkeypatch.chdir(folder)
+    settings = arguments(SimpleNamespace(url="http://127.0.0.1:1/v1"))[2:]
+    variant = Graph(compose(*settings, config_dir=folder / "conf")).variant("new")
+    in_the_job = pickle.loads(pickle.dumps(variant))
+    assert {rule: len(tasks) for rule, tasks in rewrite_tasks(in_the_job.shards).items()} == {"plain": 2}
 
 
 @pytest.mark.models
