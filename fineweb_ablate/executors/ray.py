@@ -120,7 +120,7 @@ def _start_or_join(ray: Any, settings: ExecutorConfig) -> None:
             os.environ["HOME"] = str(state_folder)
         try:
             ray.init(**options)
-        except (ConnectionError, ValueError, RuntimeError) as error:
+        except Exception as error:  # A start that times out raises a bare Exception.
             raise StageFailed(f"Cannot use Ray at executor.address={settings.address}: {error}") from error
     # Ray has put in its own handler, which would not let training save.
     if threading.current_thread() is threading.main_thread():

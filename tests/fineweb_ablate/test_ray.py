@@ -9,6 +9,10 @@ import pytest
 from support import OWN, RUN, ablate, ablate_json
 
 import fineweb_ablate
+from fineweb_ablate.executors.ray import connect
+from fineweb_ablate.executors.worker_pool import WorkerPool
+from fineweb_ablate.experiment.executor import ExecutorConfig
+from fineweb_ablate.process_state import environment_restored
 
 pytestmark = pytest.mark.ray
 
@@ -84,3 +88,13 @@ def test_the_api_leaves_no_ray_running(copy):
     overrides = [*RUN[2:], "executor=ray"]
     assert ablate(*overrides, cwd=copy, command=[sys.executable, "-c", SCRIPT]).stdout.strip() == expected
     assert list(copy.glob("workdir/store/stream/*"))
+
+
+def test_a_ray_that_takes_too_long_to_start_gives_a_message(monkeypatch):
+    def time_out(**options):
+        raise Exception("The current node timed out during startup.")
+
+    monkeypatch.setattr("ray.init", time_out)
+    settings = ExecutorConfig(name="ray", workers=1, threads=1, device="cpu", address="local")
+    with environment_restored(), pytest.raises(fineweb_ablate.StageFailed, match=r"Cannot use Ray .* timed out"):
+        connect(settings, WorkerPool())
