@@ -103,17 +103,20 @@ def _paper_task(name: str, limit: int, config: Config) -> Task:
         settings={"task": name, "limit": limit, "pool_subjects": config.eval.pool_subjects},
         identity={"rows": rows, "prompts": _prompts_key()},
         context={"origin": origin},
+        files=modified_times([origin]) if isinstance(origin, Path) else {},
     )
 
 
 def _stock_task(stage: Stage, name: str, limit: int) -> Task:
     """The items of one of lm-eval's benchmarks, or of the user's task file for it."""
-    path = Path(name.removeprefix(STOCK_PREFIX))
+    path = Path(name.removeprefix(STOCK_PREFIX)).absolute()
+    files = modified_times([path]) if path.is_file() else {}
     return Task(
         stage,
         _label(stage, name, limit),
-        settings={"task": name, "limit": limit, "file": sha256(path) if path.is_file() else None},
+        settings={"task": name, "limit": limit, "file": sha256(path) if files else None},
         identity={"libraries": library_versions("lm-eval")},
+        files=files,
     )
 
 

@@ -35,6 +35,7 @@ def target_task(config: Config, tokenizer: Task) -> Task:
         settings={"tasks": list(items), "limit": settings.limit, "pool_subjects": settings.pool_subjects},
         identity={"items": [task.key for task in items.values()]},
         context={"origins": origins},
+        files={file: modified for task in items.values() for file, modified in task.files.items()},
     )
 
 

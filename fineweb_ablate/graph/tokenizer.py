@@ -20,4 +20,5 @@ def tokenizer_task(scale: ScaleConfig, store: Path) -> Task:
         "tokenizer",
         identity={"files": tokenizer.identity, "libraries": libraries},
         context={"name": tokenizer.location, "revision": tokenizer.revision},
+        files=tokenizer.files,
     )

@@ -12,7 +12,6 @@ from typing import Any
 from data_pipeline import DataError
 from data_pipeline.operations import OPERATIONS
 from data_pipeline.sources.files import FILE_NAMES, list_files
-from eval.benchmarks import STOCK_PREFIX
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.graph.checkpoints import changed_checkpoints
@@ -54,10 +53,8 @@ def origins_of(experiment: Experiment, tasks: Iterable[Task]) -> Origins:
                 files.append(InputFiles(path=path, source_format=source.format, digests=digests))
                 listed.update(source_files)
 
-    others = [
-        file for file in dict.fromkeys(file for task in tasks for file in _files_read(task)) if file not in listed
-    ]
-    others = [file for file in others if file.is_file()]
+    read = dict.fromkeys(file for task in tasks for file in task.files)
+    others = [file for file in read if file not in listed and file.is_file()]
     digests_by_file = dict(zip(others, file_digests(others, store), strict=True))
     for recipe in experiment.recipes.values():
         for plugin in (step.call.plugin for step in recipe.steps if step.call and step.call.plugin):
@@ -178,15 +175,6 @@ def _changed_libraries(origins: Origins) -> Iterator[str]:
 def _files_at(path: str, source_format: str | None, folder: Path, store: Path) -> list[Path]:
     located = folder / Path(path).expanduser()
     return list_files(str(located), source_format, store).files if source_format else [located]
-
-
-def _files_read(task: Task) -> Iterator[Path]:
-    yield from task.files
-    if task.stage.name in ("items", "benchmark"):
-        if isinstance(origin := task.context.get("origin"), Path):
-            yield origin
-        if task.settings.get("file"):
-            yield Path(task.settings["task"].removeprefix(STOCK_PREFIX)).absolute()
 
 
 def _recipe_definition(experiment: Experiment, name: str) -> list[Any]:
