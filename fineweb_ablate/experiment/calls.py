@@ -13,10 +13,7 @@ from data_pipeline.models import LanguageModel, Model
 from data_pipeline.operations import OPERATIONS, Operation
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.columns import InputColumn, columns_taken
-from fineweb_ablate.experiment.plugins import PLUGIN_COLUMN as PLUGIN_COLUMN
 from fineweb_ablate.experiment.plugins import Plugin
-from fineweb_ablate.experiment.plugins import is_plugin as is_plugin
-from fineweb_ablate.experiment.plugins import load_plugin as load_plugin
 from fineweb_ablate.inputs import stored_runs
 from fineweb_ablate.inputs.assets import ASSETS
 from fineweb_ablate.inputs.language_models import load_for_signal

@@ -9,6 +9,7 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.labels import LabelFilter
 from fineweb_ablate.experiment.recipe import (
+    SIDES,
     Decontaminate,
     Dedup,
     Edit,
@@ -133,10 +134,9 @@ def _are_one_rule(step: Step, other: Step) -> bool:
     return step.name == other.name or (isinstance(step, Repeat) and isinstance(other, Repeat))
 
 
-def _sides(bounds: Bounds) -> set[str]:
+def _sides(bounds: Bounds) -> set[frozenset[str]]:
     """The ends of a signal's range at which documents are removed."""
-    thresholds = {"low": (bounds.min, bounds.above, bounds.top), "high": (bounds.max, bounds.below, bounds.bottom)}
-    return {side for side, values in thresholds.items() if set(values) != {None}}
+    return {side for side in SIDES if any(getattr(bounds, key) is not None for key in side)}
 
 
 def _only_adds_steps(recipe: Recipe, base: Recipe) -> bool:

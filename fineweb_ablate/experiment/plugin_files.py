@@ -109,7 +109,9 @@ def _imports_below(node: ast.AST) -> Iterator[Import]:
         yield from (Import(alias.name) for alias in node.names)
     elif isinstance(node, ast.ImportFrom):
         yield Import(node.module or "", tuple(alias.name for alias in node.names), node.level)
-    is_never_run = isinstance(node, ast.If) and ast.unparse(node.test) in NEVER_TRUE
-    for child in node.orelse if isinstance(node, ast.If) and is_never_run else ast.iter_child_nodes(node):
+    children = ast.iter_child_nodes(node)
+    if isinstance(node, ast.If) and ast.unparse(node.test) in NEVER_TRUE:
+        children = iter(node.orelse)
+    for child in children:
         if not isinstance(child, ast.expr):
             yield from _imports_below(child)

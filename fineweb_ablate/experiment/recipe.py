@@ -11,6 +11,9 @@ from fineweb_ablate.experiment.rewrite import Rewrite
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.experiment.variant import VariantConfig
 
+# The bounds that remove documents at the low end of a signal's range, and those that do at the high end.
+SIDES = (frozenset({"min", "above", "top"}), frozenset({"max", "below", "bottom"}))
+
 
 @dataclass(frozen=True)
 class Filter:

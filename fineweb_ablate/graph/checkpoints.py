@@ -198,7 +198,7 @@ def _unfinished(runs: Mapping[Run, Mapping[int, Checkpoint]], averaged: int) -> 
     example = next(run for run in runs if endings[run] == usual)
     unfinished = {}
     for run, ending in endings.items():
-        if NO_STEP != ending[-1] < usual[-1]:
+        if ending[-1] != NO_STEP and ending[-1] < usual[-1]:
             unfinished[run] = f"its last checkpoint is at step {ending[-1]}, and the others' at {usual[-1]}"
         elif ending != usual:
             raise UserError(

@@ -59,7 +59,7 @@ class Columns:
             self.as_numbers[column, reduction] = [
                 Task(
                     NUMBERS,
-                    self.label(f"numbers {reduction + ' of ' if reduction else ''}{column}", shard),
+                    self.label(f"numbers {what if reduction else column}", shard),
                     inputs={"documents": shard.extract, "values": values},
                     settings={"name": column.signal, "reduction": reduction},
                 )

@@ -154,20 +154,18 @@ def _seeded_order(paths: list[str], seed: int) -> np.ndarray:
 
 
 def _from_hub(path: str, source: SourceConfig, store: Path) -> Inputs:
-    settings = {"name": source.name, "split": source.split, "revision": source.revision}
     folder = Path(path).expanduser().absolute()
     if folder.is_dir():
         file_format, listed = list_data_set(str(folder), source.name, source.split, None)
-    else:
-        file_format, listed, *more = listed_once(
-            store, list_hub_data_set, {"path": path, **settings}, f"the list of files of {path}"
-        )
-        # Listings of earlier releases have no sizes.
-        sizes = more[0] if more else {}
-    chosen = sample_files([name.removeprefix(f"{folder}/") for name in listed], source.sample_size, source.sample_seed)
-    if folder.is_dir():
+        names = [name.removeprefix(f"{folder}/") for name in listed]
+        chosen = sample_files(names, source.sample_size, source.sample_seed)
         files = _local([folder / name for name in chosen], store)
     else:
+        settings = {"path": path, "name": source.name, "split": source.split, "revision": source.revision}
+        file_format, listed, *more = listed_once(store, list_hub_data_set, settings, f"the list of files of {path}")
+        # Listings of earlier releases have no sizes.
+        sizes = more[0] if more else {}
+        chosen = sample_files(listed, source.sample_size, source.sample_seed)
         # A listed URL names its commit.
         files = [InputFile(identity=url, location=url, size=sizes.get(url)) for url in chosen]
     return _named(file_format, files, len(chosen) / len(listed))

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.labels import BUILT_IN_LABELS, LabelFilter
+from fineweb_ablate.graph.columns import FORMATS_WITH_COLUMNS
 from fineweb_ablate.graph.shard import Shard
 from fineweb_ablate.stages.labels import LABELS
 from fineweb_ablate.store.tasks import Task
@@ -28,7 +29,7 @@ def label_task(step: LabelFilter, shard: Shard, computed: Task | None, label: st
 def _labels_of_input(column: str, shard: Shard) -> Task:
     """Reads the shard's files once more, for that column alone. So its documents and their signals keep their keys."""
     extraction = shard.extract.settings["extraction"]
-    if extraction.format not in ("jsonl", "parquet"):
+    if extraction.format not in FORMATS_WITH_COLUMNS:
         raise UserError(
             f"{column} would be a column of the input, and only JSONL and Parquet have columns. "
             f"Every input has the labels {', '.join(BUILT_IN_LABELS)}."

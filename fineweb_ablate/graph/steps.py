@@ -164,17 +164,17 @@ class Steps:
 
     def _rank_survivors(self, when: str, signal: Signal) -> list[Task]:
         """Ranks the documents that the steps so far keep, with the tokens of their texts so far."""
-        masks = [shard.mask(self.label(f"select {when}", shard)) for shard in self.shards]
         tokens = [self.tokens_of(shard, shard.texts, self.tokenizer, f"tokens {when}") for shard in self.shards]
-        return self.kept_tokens(f"{self.name} {when}", masks, tokens).ranked(signal)
+        return self.kept_tokens(f"{self.name} {when}", self._masks_so_far(when), tokens).ranked(signal)
 
     def _rank_what_is_kept(self, signal: Signal) -> list[Task]:
         masks = [shard.final_mask for shard in self.shards]
         tokens = [self.tokens_of(shard, shard.texts, self.tokenizer) for shard in self.shards]
         return self.kept_tokens(self.name, masks, tokens).ranked(signal)
 
-    def _masks_before(self, rule: str) -> list[Task]:
-        return [shard.mask(self.label(f"select before {rule}", shard)) for shard in self.shards]
+    def _masks_so_far(self, when: str) -> list[Task]:
+        """For each shard, the mask of the steps so far. `when` goes into its label, as in "before minhash"."""
+        return [shard.mask(self.label(f"select {when}", shard)) for shard in self.shards]
 
     def _signal(self, step: Filter, drops: bool = True) -> Signal:
         """The numbers that a filter reads. `drops` says whether its rule is about to add a check."""
@@ -233,7 +233,7 @@ class Steps:
         passing = step.passing
         inputs = {
             "domains": self.apply(SIGNALS, bind("domain", None, {})),
-            "masks": self._masks_before(step.name),
+            "masks": self._masks_so_far(f"before {step.name}"),
             "passing": [
                 shard.mask(self.label(f"select passing {step.name}", shard), (table, passing.column, passing.bounds))
                 for shard, table in zip(self.shards, self._signal(passing).tables, strict=True)
@@ -261,7 +261,7 @@ class Steps:
     def _deduplication(self, step: Dedup) -> WholeDeduplication | DeduplicationInParts:
         documents = [shard.documents for shard in self.shards]
         keys = self.apply(SIGNALS, step.call)
-        masks = self._masks_before(step.name)
+        masks = self._masks_so_far(f"before {step.name}")
         if self.partition:
             return DeduplicationInParts(step, self.name, documents, keys, masks, self.partition)
         return WholeDeduplication(step, self.name, documents, keys, masks, [shard.name for shard in self.shards])

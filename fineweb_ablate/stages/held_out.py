@@ -96,7 +96,7 @@ def _write(out: Output, texts: list[str], key: str = "eval.held_out") -> Counts:
     return {"passages": len(usable), "left_out": len(texts) - len(usable)}
 
 
-def check_size(size: int, key: str = "eval.held_out") -> None:
+def check_size(size: int, key: str) -> None:
     if size > MOST_BYTES:
         raise UserError(f"{key} holds {size:,} bytes, and the limit is {MOST_BYTES:,}. Give a sample of it.")
 

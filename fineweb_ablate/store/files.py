@@ -16,9 +16,14 @@ from fineweb_ablate.errors import UserError
 def read_versioned(file: Path, newest: int) -> dict[str, Any]:
     """Reads a JSON file that has a `format`, and refuses one from a later release."""
     stored = json.loads(file.read_bytes())
-    if stored["format"] > newest:
-        raise UserError(f"{file} has format {stored['format']}, from a newer fineweb-ablate. Upgrade.")
+    check_format(file, stored["format"], newest)
     return stored
+
+
+def check_format(place: Path | str, version: int, newest: int) -> None:
+    """Refuses what a later release has written."""
+    if version > newest:
+        raise UserError(f"{place} has format {version}, from a newer fineweb-ablate. Upgrade.")
 
 
 def write_whole(file: Path, content: bytes) -> Path:

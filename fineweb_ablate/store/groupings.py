@@ -17,7 +17,7 @@ from zipfile import BadZipFile
 import numpy as np
 
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.store.files import unless_read_only, write_whole
+from fineweb_ablate.store.files import check_format, unless_read_only, write_whole
 
 FORMAT_VERSION = 1
 GROUPINGS_FOLDER = "groupings"
@@ -73,8 +73,7 @@ def saved_groups(file: Path, hashes: np.ndarray) -> Iterator[list[Group]]:
 def _read(file: Path) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     try:
         with file.open("rb") as stream, np.load(stream) as saved:
-            if saved["format"] > FORMAT_VERSION:
-                raise UserError(f"{file} has format {saved['format']}, from a newer fineweb-ablate. Upgrade.")
+            check_format(file, saved["format"], FORMAT_VERSION)
             return saved["hashes"], saved["sizes"], saved["pieces"]
     except (BadZipFile, ValueError, KeyError, EOFError, NotImplementedError) as error:
         raise UserError(

@@ -26,8 +26,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 import xxhash
 
-from fineweb_ablate.errors import UserError
-from fineweb_ablate.store.files import write_whole
+from fineweb_ablate.store.files import check_format, write_whole
 from fineweb_ablate.store.keys import KEY_LENGTH, key_of
 from fineweb_ablate.store.locks import locked
 
@@ -163,8 +162,7 @@ def _parse(line: bytes, log: Path) -> tuple[str, Reply] | None:
     if line != start + _ending_of(start):
         return None
     row = json.loads(line)
-    if row["format"] > FORMAT_VERSION:
-        raise UserError(f"{log} has format {row['format']}, from a newer fineweb-ablate. Upgrade.")
+    check_format(log, row["format"], FORMAT_VERSION)
     return row["piece"], Reply(**{name: row[name] for name in Reply._fields})
 
 

@@ -34,7 +34,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 from fineweb_ablate.errors import StageFailed, UserError
 from fineweb_ablate.library_errors import USER_ERRORS
-from fineweb_ablate.store.files import sha256, write_whole
+from fineweb_ablate.store.files import check_format, sha256, write_whole
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.locks import locked
 
@@ -245,8 +245,7 @@ class Folder:
             version = marker["format"]
         except (ValueError, KeyError, TypeError) as error:
             raise _not_replaceable(f"{self.location.rstrip('/')}/{self.marker}") from error
-        if version > FORMAT_VERSION:
-            raise UserError(f"{self.location} has format {version}, from a newer fineweb-ablate. Upgrade.")
+        check_format(self.location, version, FORMAT_VERSION)
         if "written" in marker:
             return marker["written"]
         return {name: [{}] for name in self._named_by_older_marker(marker)}

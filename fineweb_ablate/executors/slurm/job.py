@@ -52,10 +52,7 @@ def filling(assignments: list[Assignment], settings: ExecutorConfig) -> JobBody:
 
 
 def _fill_packed_entries(packed: bytes, settings: ExecutorConfig, pool: WorkerPool) -> None:
-    fill_entries(pickle.loads(zlib.decompress(packed)), settings, pool)
-
-
-def fill_entries(assignments: list[Assignment], settings: ExecutorConfig, pool: WorkerPool) -> None:
+    assignments = pickle.loads(zlib.decompress(packed))
     LocalExecutor(assignments[0].entry.store, settings, pool).carry_out(assignments, needs={})
 
 
