@@ -54,7 +54,6 @@ class VariantGraph:
                 self.steps.keep_only_survivors()
         for shard in self.shards:
             shard.close_segment(self.label("select", shard))
-        self.decontaminations = self.steps.decontaminations
         # Whether the recipe rehydrates or upsamples, and so samples some documents more than once.
         self.has_copies = self.steps.repeats is not None
         self._kept = self.steps.kept_tokens(name, [shard.final_mask for shard in self.shards], self.tokens)

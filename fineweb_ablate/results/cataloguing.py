@@ -182,7 +182,7 @@ def recipe_entries(variant: VariantGraph, recipe: Recipe) -> RecipeEntries:
         shards=shards,
         rules_by_segment=[[check.name for check in segment.checks] for segment in variant.shards[0].segments],
         supply=variant.supply.name,
-        decontaminations={step.name: index.name for step, index in variant.decontaminations.items()},
+        decontaminations={step.name: index.name for step, index in variant.steps.decontaminations.items()},
         rewrites={rule: [task.name for task in tasks] for rule, tasks in rewrite_tasks(variant.shards).items()},
         share_sampled=variant.share_sampled,
         notes_on_files=list(variant.notes_on_files),
