@@ -12,7 +12,7 @@ of the libraries that judge and draw. `written` covers the report's files, and w
 import json
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from fineweb_ablate.results import looks
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.store.files import unless_read_only, write_whole
 from fineweb_ablate.store.keys import key_of
+from fineweb_ablate.store.locks import locked
 from fineweb_ablate.store.marks import MARKS_FOLDER
 from fineweb_ablate.store.tasks import library_versions
 
@@ -37,15 +38,25 @@ REPORTING_LIBRARIES = ("numpy", "scipy", "pandas", "matplotlib", "jinja2")
 
 def last_report_or(make_report: Callable[[], Outcome], stored: StoredExperiment) -> Outcome:
     """The experiment's last report if that still holds, and otherwise a new one."""
-    if len(stored.catalog.entry_names) > MOST_ENTRIES:
-        return make_report()
-    program = list(_states(INSTALL_FOLDER / package for package in ("fineweb_ablate", *LIBRARIES)))
-    # After an upgrade during a long run, the old code's report must not be kept as the new code's.
-    if any(changed > IMPORTED_AT_NS for *_, changed in program):
-        return make_report()
     file = stored.store.folder.parent / "reports" / ".shown" / f"{stored.record_id}.json"
     # Taken first, so that a run which ends while the report is being made outdates it.
-    read = key_of([_key_of_all_read(stored), program, library_versions(*REPORTING_LIBRARIES)])
+    read = _key_of_all_read(stored)
+    if read and (last := _last_report(file, read, stored)):
+        return last
+    with one_report_at_a_time(stored):
+        outcome = make_report()
+        if read:
+            _keep(outcome, file, read, stored)
+    return outcome
+
+
+def one_report_at_a_time(stored: StoredExperiment) -> AbstractContextManager[None]:
+    """Surrounds the making of a report, so that none is kept with files that another has replaced meanwhile."""
+    files_key = key_of([stored.catalog.name, stored.catalog.sweep_id])
+    return locked(stored.store.folder / ".scratch" / f"report-{files_key}.lock")
+
+
+def _last_report(file: Path, read: str, stored: StoredExperiment) -> Outcome | None:
     with suppress(OSError, ValueError, KeyError, TypeError):
         last = json.loads(file.read_bytes())
         if (last["format"], last["read"]) == (FORMAT_VERSION, read) and (
@@ -54,7 +65,10 @@ def last_report_or(make_report: Callable[[], Outcome], stored: StoredExperiment)
             display = [part if isinstance(part, str) else TerminalTable(**part) for part in last["display"]]
             return Outcome(last["json"], list(display), last["notes"], experiment=stored)
 
-    outcome = make_report()
+    return None
+
+
+def _keep(outcome: Outcome, file: Path, read: str, stored: StoredExperiment) -> None:
     kept = {
         "format": FORMAT_VERSION,
         "read": read,
@@ -65,10 +79,16 @@ def last_report_or(make_report: Callable[[], Outcome], stored: StoredExperiment)
     }
     with unless_read_only():
         write_whole(file, json.dumps(kept).encode())
-    return outcome
 
 
-def _key_of_all_read(stored: StoredExperiment) -> str:
+def _key_of_all_read(stored: StoredExperiment) -> str | None:
+    """None if the report is not to be kept."""
+    if len(stored.catalog.entry_names) > MOST_ENTRIES:
+        return None
+    program = list(_states(INSTALL_FOLDER / package for package in ("fineweb_ablate", *LIBRARIES)))
+    # After an upgrade during a long run, the old code's report must not be kept as the new code's.
+    if any(changed > IMPORTED_AT_NS for *_, changed in program):
+        return None
     store = stored.store.folder
     entries = [stored.store.entry(name) for name in sorted(stored.catalog.entry_names)]
     places = [
@@ -76,7 +96,8 @@ def _key_of_all_read(stored: StoredExperiment) -> str:
         store / MARKS_FOLDER,
     ]
     asked_for = [list(stored.narrowed_to), stored.typed_variant, stored.seed, list(stored.notes)]
-    return key_of([to_json(stored.catalog).decode(), asked_for, list(_states(places))])
+    versions = library_versions(*REPORTING_LIBRARIES)
+    return key_of([to_json(stored.catalog).decode(), asked_for, list(_states(places)), program, versions])
 
 
 def _key_of_all_written(summary: dict[str, Any], store: Path) -> str:

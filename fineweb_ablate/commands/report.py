@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from fineweb_ablate.commands.last_report import last_report_or
+from fineweb_ablate.commands.last_report import last_report_or, one_report_at_a_time
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.config.compose import compose
 from fineweb_ablate.errors import StageFailed, UserError
@@ -29,12 +29,16 @@ def report(stored: StoredExperiment, config: Config) -> Outcome:
         outcome, problems = _report_and_track(stored, config, resend=False)
         return outcome._replace(notes=outcome.notes + problems)
 
-    return last_report_or(make_report, stored) if config.tracker.name == "none" else make_report()
+    if config.tracker.name == "none":
+        return last_report_or(make_report, stored)
+    with one_report_at_a_time(stored):
+        return make_report()
 
 
 def dashboard(stored: StoredExperiment, config: Config) -> Outcome:
     """As `report`, but everything is sent again, and a failure to send is the command's."""
-    outcome, problems = _report_and_track(stored, config, resend=True)
+    with one_report_at_a_time(stored):
+        outcome, problems = _report_and_track(stored, config, resend=True)
     if problems:
         raise StageFailed("\n".join(problems))
     return outcome

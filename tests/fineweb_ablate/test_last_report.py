@@ -3,14 +3,17 @@
 import io
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from unittest.mock import patch
 
 import pytest
-from support import FILTERED, RUN, ablate, ablate_json
+from support import FILTERED, RUN, ablate, ablate_json, compose, wait_until
 
 from fineweb_ablate.commands import last_report, report
 from fineweb_ablate.results.recall import recall_by_name
+from fineweb_ablate.store import locks
 
 
 @pytest.fixture
@@ -60,6 +63,29 @@ def test_a_report_by_other_code_is_neither_given_nor_kept(copy, judged):
     assert [times_judged(), times_judged()] == [2, 2]
     with patch.object(last_report, "library_versions", return_value={"scipy": "99"}):
         assert times_judged() == 3
+
+
+def test_a_report_is_not_kept_with_the_files_of_one_that_was_made_at_the_same_time(copy):
+    stored, config = recall_by_name(copy / "workdir", None), compose().config
+    other = replace(stored, notes=["This is the other report."])
+    started = []
+
+    def start_the_other(*_):
+        """This comes just after the first report's files are written."""
+        if not started:
+            started.append(threads.submit(report.report, other, config))
+            wait_until(lambda: started[0].done() or waited_for_a_lock.called)
+
+    with (
+        patch.object(report, "record_evidence", start_the_other),
+        patch.object(locks, "is_held", wraps=locks.is_held) as waited_for_a_lock,
+        ThreadPoolExecutor() as threads,
+    ):
+        report.report(stored, config)
+    page = Path(started[0].result().json["report"])
+    assert other.notes[0] in page.read_text()
+    assert report.report(stored, config).json["report"] == str(page)
+    assert other.notes[0] not in page.read_text()
 
 
 def test_every_file_of_the_store_that_a_report_looks_at_is_watched(copy):
