@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import attrgetter
 
 from fineweb_ablate.commands.answering import do_work, work_and_answer
 from fineweb_ablate.commands.outcome import Outcome
@@ -120,13 +121,11 @@ def _key_of_answer(command: Command, workflow: Workflow, has_more_rounds: bool) 
     # The runs' own entries become known only as the jobs go on. The data and the settings decide them.
     data_entries = sorted(name for name in entries if name.partition("/")[0] not in RUN_STAGES)
     settings = [config.experiment, config.scale, config.anneal, config.eval, config.budget]
-    outputs = [config.tracker, config.out, config.format, config.count_tokens]
+    own_keys = [attrgetter(key.name)(config) for key in command.keys]
     # The job that settles source.files=auto queues the one that answers, and must not be taken for it.
     name = command.name if is_settled(workflow.graph) else f"{command.name}, once enough files are read"
-    if config.streams:
-        # The same holds for the job that ends a design's last round.
-        outputs += ["streams", has_more_rounds]
-    return key_of([name, data_entries, settings, outputs])
+    # The same holds for the job that ends a design's last round, before an export of its streams.
+    return key_of([name, data_entries, settings, own_keys, config.streams and has_more_rounds])
 
 
 def _in_a_job(act: Callable[[Command, Workflow], Outcome], command_name: str, workflow: Workflow) -> None:

@@ -193,13 +193,12 @@ def test_two_experiments_share_their_queued_data_and_each_has_its_own_last_job(s
     assert states(shards, *other_threshold)["extract"] == "queued"
 
 
-def test_an_export_in_another_format_is_not_taken_for_the_queued_one(shards):
+def test_an_export_in_another_format_or_with_other_columns_is_not_taken_for_the_queued_one(shards):
     command = ["export", *OWN, "out=clean", SLURM, HELD]
     assert "finish export" in submit(shards, *command)
     assert ablate_json(*command, cwd=shards)["submitted"] == []
-    assert [row["work"] for row in ablate_json(*command, "format=nanotron", cwd=shards)["submitted"]] == [
-        "finish export"
-    ]
+    for other in ("format=nanotron", "columns=[source]"):
+        assert [row["work"] for row in ablate_json(*command, other, cwd=shards)["submitted"]] == ["finish export"]
 
 
 def test_jobs_write_an_export_and_score_a_checkpoint(copy):
