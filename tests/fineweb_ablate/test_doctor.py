@@ -47,7 +47,7 @@ def test_a_sound_machine_passes_leaves_no_run_and_gives_the_plan_its_speed(copy)
 @pytest.mark.processes
 def test_a_failure_sets_the_exit_status_says_what_to_do_and_holds_up_the_trial(copy, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler")
-    printed = ablate("doctor", *RUN, "scale.runtime.compile=true", cwd=copy, status=1).stdout
+    printed = ablate("doctor", *RUN, "scale.runtime.compile=true", "gpu_hours=1", cwd=copy, status=1).stdout
     assert "finds no no-such-compiler" in printed and "scale.runtime.compile=false" in printed
     assert "1 failed, 2 skipped" in printed
     assert not (copy / "workdir/store/speeds").exists()

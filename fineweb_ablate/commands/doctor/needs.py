@@ -12,7 +12,7 @@ import psutil
 from data_pipeline.user_cache import cache_folder
 from fineweb_ablate.commands.doctor.checks import Check, failed, ok, skipped, warning
 from fineweb_ablate.commands.fetch import fetch_all
-from fineweb_ablate.commands.plan.command import plan
+from fineweb_ablate.commands.plan.command import plan_work
 from fineweb_ablate.executors.slurm.resources import GIB, host_memory_gb
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.downloads import count_missing_downloads
@@ -61,7 +61,7 @@ def check_needs(workflow: Workflow) -> Iterator[Check]:
     if listed.state == "failed":
         yield skipped("disk", "It needs the input files' sizes.")
     else:
-        yield from check_disk(graph.store, plan(workflow).json)
+        yield from check_disk(graph.store, plan_work(workflow).json)
 
 
 def check_disk(store: Path, its_plan: dict[str, Any]) -> Iterator[Check]:

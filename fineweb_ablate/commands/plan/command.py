@@ -49,6 +49,11 @@ def plan(workflow: Workflow) -> Outcome:
         from fineweb_ablate.commands.plan.budget import plan_budget
 
         return plan_budget(workflow.graph.experiment, budget)
+    return plan_work(workflow)
+
+
+def plan_work(workflow: Workflow) -> Outcome:
+    """What the experiment's own runs and their data still take."""
     experiment = current_round(workflow.graph.experiment)
     summary = _plan_of(experiment, workflow.recorder)
     scales = plan_ladder(experiment, summary, partial(_plan_of, recorder=workflow.recorder))
