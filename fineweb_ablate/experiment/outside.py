@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from unicodedata import normalize
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.text import name_key, unknown
@@ -20,7 +21,7 @@ def usual_baseline(variants: Sequence[str]) -> str | None:
 def spelled_as(name: str, variants: Iterable[str]) -> str | None:
     """The one variant that is meant: in any letter case, or as a folder's name has it, with _ for other signs."""
     variants = list(variants)
-    for spelling in (str, name_key, _as_in_a_folder):
+    for spelling in (str, name_key, lambda text: as_in_a_folder(text).lower() or text):
         fitting = [variant for variant in variants if spelling(variant) == spelling(name)]
         if len(fitting) == 1:
             return fitting[0]
@@ -44,6 +45,6 @@ def match_variants(names: Iterable[str], variants: Sequence[str], experiment: st
     return matched
 
 
-def _as_in_a_folder(name: str) -> str:
-    """As `export streams=true` names a run's folder."""
-    return re.sub(r"[^a-z0-9.-]+", "_", name_key(name)).strip("_.-") or name
+def as_in_a_folder(variant: str) -> str:
+    """The name with only plain characters, as `export streams=true` gives it to a run's folder. It may be empty."""
+    return re.sub(r"[^A-Za-z0-9.-]+", "_", normalize("NFC", variant)).strip("_.-")

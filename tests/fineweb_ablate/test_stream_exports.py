@@ -15,6 +15,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 import fineweb_ablate
 from fineweb_ablate.commands.export.formats import FORMATS
 from fineweb_ablate.commands.export.streams import run_names
+from fineweb_ablate.experiment.outside import spelled_as
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.results.catalog_files import read_latest
 from fineweb_ablate.store.reader import Store
@@ -233,3 +234,9 @@ def test_each_run_has_a_folder_of_its_own_with_a_plain_name(variants):
     for name in names:
         assert name.isascii() and name[0].isalnum() and len(name) < 255
         assert all(character.isalnum() or character in "._-" for character in name)
+
+
+@pytest.mark.parametrize("variant", ["Base words.min=50", "größe", "cafe\u0301 x"])
+def test_a_runs_folder_is_taken_for_its_variant(variant):
+    (folder,) = run_names([Run(variant, 1)]).values()
+    assert spelled_as(folder.removesuffix("-seed-1"), ["raw", variant]) == variant

@@ -9,7 +9,6 @@
 The tokens are copied from the streams that our own trainer reads, and cut into sequences by its own `Batches`.
 """
 
-import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -18,6 +17,7 @@ from fineweb_ablate.commands.export.formats import format_named
 from fineweb_ablate.commands.export.formats.base import RunPart, Vocabulary
 from fineweb_ablate.commands.export.parts import OpenFile, loadable_name, part_name, part_opener
 from fineweb_ablate.commands.export.publishing import public_text
+from fineweb_ablate.experiment.outside import as_in_a_folder
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.experiment.scale import GPT2, GPT2_VOCAB_SIZE
 from fineweb_ablate.graph.experiment import Graph
@@ -71,7 +71,7 @@ def run_names(runs: Iterable[Run]) -> dict[Run, str]:
     names = {}
     taken = set()
     for run in runs:
-        variant = re.sub(r"[^A-Za-z0-9.-]+", "_", public_text(run.variant)).strip("_.-") or "variant"
+        variant = as_in_a_folder(public_text(run.variant)) or "variant"
         plain_name = "base-model" if run == BASE else f"{variant[:LONGEST_VARIANT_IN_A_NAME]}-seed-{run.seed}"
         name, number = plain_name, 1
         while name.lower() in taken:
