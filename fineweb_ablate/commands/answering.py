@@ -1,6 +1,5 @@
 """Calls the two functions that a command declares: its work, and then its answer."""
 
-import inspect
 from typing import Any
 
 from fineweb_ablate.commands.outcome import Outcome
@@ -9,11 +8,6 @@ from fineweb_ablate.workflow.documents import Documents
 from fineweb_ablate.workflow.enough_files import is_settled, notes_on_sample, read_enough_files
 from fineweb_ablate.workflow.order import Workflow
 from fineweb_ablate.workflow.rounds import work_in_rounds
-
-
-def needs_of(command: Command) -> list[str]:
-    """The parameters of the command's answer."""
-    return list(inspect.signature(load(command.answer)).parameters)
 
 
 def do_work(command: Command, workflow: Workflow) -> Workflow:
@@ -39,7 +33,7 @@ def work_and_answer(command: Command, workflow: Workflow) -> Outcome:
         "workflow": workflow,
         "documents": Documents(workflow),
     }
-    outcome = load(command.answer)(**{name: available[name] for name in needs_of(command)})
+    outcome = load(command.answer)(**{name: available[name] for name in command.needs})
     # Variants that a narrowed command leaves out may have other entries under the same labels.
     if not experiment.is_narrowed:
         workflow.recorder.finish(command.does_everything)

@@ -16,6 +16,7 @@ from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.recipe import Decontaminate, Recipe, columns_of
 from fineweb_ablate.experiment.rewrite import Rewrite
 from fineweb_ablate.experiment.settings import Config
+from fineweb_ablate.store.user_files import check_replaceable
 from fineweb_ablate.text import public
 
 
@@ -58,6 +59,15 @@ def check_destinations(command: str, destinations: Sequence[Destination]) -> Non
 def file_named_by_out(experiment: Experiment) -> Destination:
     """For a command that writes one configuration file, and has a default for it."""
     return Destination(experiment.config.out or "the default file", is_folder=False)
+
+
+def checked_yaml_file(config: Config, default: str, purpose: str) -> Path:
+    """The configuration file that such a command will write, once it is clear that it may. For before the slow work."""
+    out = Path(config.out or default)
+    if not out.name.endswith(".yaml"):
+        raise UserError(f"{purpose}: give out={Path(default).with_stem('NAME')}.")
+    check_replaceable(out, config.store)
+    return out
 
 
 def inputs_of(recipes: Iterable[Recipe], config: Config) -> list[Input]:

@@ -1,7 +1,6 @@
 """The discover command: proposes rules that would make a bad corpus more like a good one, as an experiment."""
 
 from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +9,7 @@ from xxhash import xxh3_64_intdigest
 
 from data_pipeline.discovery import Statistic, compare
 from data_pipeline.operations import SIGNALS
+from fineweb_ablate.commands.destinations import checked_yaml_file
 from fineweb_ablate.commands.discover_forecast import EVAL_GROUP, Forecasts, forecast_rules
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.config.portable import as_variant, as_yaml, language_settings, source_settings
@@ -22,7 +22,7 @@ from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.forecast import FORECAST_FORMAT
 from fineweb_ablate.stages.measure import MEASURE
-from fineweb_ablate.store.user_files import check_replaceable, write_user_file
+from fineweb_ablate.store.user_files import write_user_file
 from fineweb_ablate.workflow.documents import Documents
 from fineweb_ablate.workflow.order import Workflow
 
@@ -37,11 +37,7 @@ def discover(experiment: Experiment, documents: Documents, workflow: Workflow) -
     config, settings = experiment.config, experiment.config.discover
     if not (settings.good and settings.bad):
         raise UserError("discover needs good= and bad=, each a variant, a recipe, a file or a folder.")
-    out = Path(config.out or DEFAULT_OUT)
-    if not out.name.endswith(".yaml"):
-        raise UserError("discover writes an experiment: give out=conf/experiment/NAME.yaml.")
-    check_replaceable(out, config.store)
-
+    out = checked_yaml_file(config, DEFAULT_OUT, "discover writes an experiment")
     arguments = _arguments_by_operation(config.language)
     calls = [bind(operation, None, arguments[operation]) for operation in arguments]
     # The first call splits words, and so fails now if the language has no splitter.

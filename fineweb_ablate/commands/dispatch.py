@@ -10,7 +10,6 @@ A command's answer names what it needs by its parameters:
     execute       a function that carries out another command on an experiment of this one's making
 """
 
-import inspect
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -47,7 +46,7 @@ def carry_out(command: Command, line: CommandLine, receive: Receiver, one_experi
         receive(config, outcome._replace(json=json, notes=notes))
 
     with offline(command.is_offline):
-        if "stored" in inspect.signature(load(command.answer)).parameters:
+        if "stored" in command.needs:
             _read(command, line, pass_on)
         else:
             _compute(command, line, pass_on, one_experiment)
@@ -64,10 +63,9 @@ def _read(command: Command, line: CommandLine, receive: Receiver) -> None:
             receive(experiment.config, load("report:report_on_file")(experiment))
         return
     answer = load(command.answer)
-    wants_config = "config" in inspect.signature(answer).parameters
     with offline(typed.config.offline):
         for stored in recall(typed, command.needs_results):
-            outcome = answer(stored, typed.config) if wants_config else answer(stored)
+            outcome = answer(stored, typed.config) if "config" in command.needs else answer(stored)
             record = read_record(stored.store.folder, stored.record_id)
             its_line = record.line_in(stored.store.folder) if record else typed.experiments[0].command_line
             receive(typed.config, _with_note_on_edition(outcome, its_line))

@@ -23,7 +23,7 @@ def make_scores(workflow: Workflow) -> None:
             # This comes before the work, while the user can still save its time.
             for note in _notes_on_held_out(workflow.graph):
                 console.print(note)
-        workflow.score_checkpoint()
+        workflow.compute(workflow.graph.checkpoint_evals())
     else:
         workflow.make_runs(scored=True)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from fineweb_ablate.commands.answering import needs_of, work_and_answer
+from fineweb_ablate.commands.answering import work_and_answer
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import COMMANDS, Command, load
 from fineweb_ablate.commands.searching import as_searched
@@ -40,7 +40,7 @@ class Execution:
         self.pool = pool
         self.launched = launched
         self.log = WorkLog(computed=dict(launched or {}))
-        self.is_search = "execute" in needs_of(command)
+        self.is_search = "execute" in command.needs
         if self.is_search or experiment.config.experiment.design == "factorial":
             refuse_auto(experiment, "A search" if self.is_search else "A factorial design")
         self.recorder = start_recording(experiment, self.is_search)

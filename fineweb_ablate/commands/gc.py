@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.settings import Config
-from fineweb_ablate.report.table import Column, Table
+from fineweb_ablate.report.table import Column, Table, text_columns
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.catalog_files import catalog_files, read_all
 from fineweb_ablate.store.entries import MANIFEST, Entry
@@ -198,7 +198,7 @@ def _describe(record: Record, is_forgotten: bool) -> dict[str, Any]:
 
 def _display(summary: dict[str, Any]) -> list[Any]:
     experiments = Table(
-        list(map(Column, ("id", "experiment", "last used", "kept", "command"))),
+        text_columns("id", "experiment", "last used", "kept", "command"),
         [
             [row["id"], row["name"], row["last_used"], "no" if row["forgotten"] else "yes", row["command"]]
             for row in summary["experiments"]

@@ -7,6 +7,7 @@ parameters say what it needs: `dispatch` lists those that it can have.
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
+from inspect import signature
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -57,6 +58,11 @@ class Command:
     problem_with: Callable[["Config"], str | None] = lambda config: None
     # For a command that takes `out`: returns an experiment's Destination, or None if it writes nothing.
     destination: str | None = None
+
+    @property
+    def needs(self) -> list[str]:
+        """The parameters of its answer, which this imports."""
+        return list(signature(load(self.answer)).parameters)
 
     def as_overrides(self, words: Sequence[str]) -> tuple[str, ...]:
         return tuple(f"{self.action_key}={word}" if self.action_key and word.isalpha() else word for word in words)

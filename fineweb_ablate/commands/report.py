@@ -16,7 +16,8 @@ from fineweb_ablate.report import terminal
 from fineweb_ablate.report.ladder_json import scales_json
 from fineweb_ablate.report.pages import file_stem
 from fineweb_ablate.report.rule_figures import figures_json
-from fineweb_ablate.report.tables import Table, all_tables
+from fineweb_ablate.report.table import Table
+from fineweb_ablate.report.tables import all_tables
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.evidence import record_evidence
 from fineweb_ablate.results.findings import Findings

@@ -4,10 +4,11 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from fineweb_ablate.commands.outcome import Outcome
-from fineweb_ablate.commands.registry import Command
+from fineweb_ablate.commands.registry import COMMANDS, Command
 from fineweb_ablate.experiment.definition import Experiment
-from fineweb_ablate.results.catalog import StoredExperiment
+from fineweb_ablate.results.findings import RunResult
 from fineweb_ablate.results.recall import stored_as_it_is_now
+from fineweb_ablate.results.scores import read_run
 
 # Far from each other, and from the seeds that users choose.
 FIRST_SEARCH_SEED = 2000
@@ -51,6 +52,8 @@ def as_searched(trial: Experiment) -> Experiment:
     return replace(trial, config=replace(trial.config, experiment=settings, anneal=anneal))
 
 
-def stored_trial(trial: Experiment) -> StoredExperiment:
-    """What carrying out the trial has stored."""
-    return stored_as_it_is_now(as_searched(trial))
+def train_and_score(trial: Experiment, execute: Execute) -> list[RunResult]:
+    """The results of the trial's runs. They get no report, and so count as no look."""
+    execute(COMMANDS["eval"], trial)
+    stored = stored_as_it_is_now(as_searched(trial))
+    return list(filter(None, (read_run(entries, stored.catalog, stored.store) for entries in stored.chosen_runs)))

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.executors.slurm.client import CANNOT_ASK
 from fineweb_ablate.executors.slurm.queue import Element, Queue
-from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.report.table import Table, text_columns
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labels, survey
@@ -181,4 +181,4 @@ def _table(rows: Sequence[dict[str, Any]], failures: Sequence[dict[str, Any]]) -
             lines.append([*progress, row["detail"], row["log"]])
         for failure in failed_tasks[:FAILURES_SHOWN]:
             lines.append([f"  {failure['task']}", "", "failed", failure["cause"], failure["log"]])
-    return Table(list(map(Column, ("stage or run", "done", "state", "progress or cause", "log"))), lines)
+    return Table(text_columns("stage or run", "done", "state", "progress or cause", "log"), lines)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.settings import Config
-from fineweb_ablate.report.table import Column, Table
+from fineweb_ablate.report.table import Table, text_columns
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results import catalog, evidence, looks
 from fineweb_ablate.results.catalog_files import CATALOG
@@ -35,7 +35,7 @@ SMALL_FILES = (
     SmallFiles("experiments/*.json", records.FORMAT_VERSION, records.RECORD.validate_python),
     SmallFiles("catalogs/*.json", catalog.FORMAT_VERSION, CATALOG.validate_python),
     SmallFiles("evidence/*.json", evidence.FORMAT_VERSION, lambda content: dict(content["verdicts"])),
-    SmallFiles("looks.json", looks.FORMAT_VERSION, lambda content: [_parts_of(look) for look in content["looks"]]),
+    SmallFiles(looks.FILE, looks.FORMAT_VERSION, lambda content: [_parts_of(look) for look in content["looks"]]),
 )
 
 
@@ -138,7 +138,7 @@ def _display(summary: dict[str, Any]) -> list[Any]:
     rows += [[None, None, row["file"], row["fault"]] for row in summary["damaged_files"]]
     rows += [[None, None, row["file"], f"damaged replies: {row['replies']:,}"] for row in summary["damaged_replies"]]
     other_files = len(summary["damaged_files"]) + len(summary["damaged_replies"])
-    table = [render(Table(list(map(Column, ("entry", "task", "file", "fault"))), rows))] if rows else []
+    table = [render(Table(text_columns("entry", "task", "file", "fault"), rows))] if rows else []
     conclusion = (
         f"Checked {summary['entries']:,} entries, {summary['checked_in_part']:,} of them only in part. "
         f"Damaged: {len(summary['damaged']):,} entries and {other_files:,} other files."

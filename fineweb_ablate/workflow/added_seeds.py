@@ -50,7 +50,7 @@ def as_recorded(experiment: Experiment) -> Experiment:
         return experiment
     scored = recorded.scored_runs(store)
     budget = experiment.config.budget
-    if budget is not None and len(scored) < len(recorded.runs) > budget:
+    if budget is not None and len(recorded.runs) > budget and len(scored) < len(recorded.runs):
         # The user has lowered the budget in the middle of a round.
         return experiment
     resumed = _with_seeds(experiment, Counter(entries.variant for entries in recorded.runs))

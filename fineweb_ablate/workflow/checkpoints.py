@@ -23,5 +23,4 @@ def score_checkpoints(workflow: Workflow, to_judge: bool) -> None:
         token_costs(catalog.references, catalog, store, settings.max_tokens_removed, judged=catalog.variants)
     items = graph.item_entries
     evals = [task for run in outside.runs for tasks in outside.evals(run, items).values() for task in tasks]
-    workflow.recorder.add(evals)
-    workflow.executor.compute(evals)
+    workflow.compute(evals)

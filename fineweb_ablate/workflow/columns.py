@@ -6,7 +6,7 @@ from difflib import get_close_matches
 from data_pipeline.operations import SIGNALS
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.columns import InputColumn
-from fineweb_ablate.experiment.recipe import Recipe, inner_step
+from fineweb_ablate.experiment.recipe import Recipe
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Counts, Task
@@ -25,7 +25,7 @@ def check_columns(graph: Graph, recipes: Sequence[str]) -> None:
         columns = graph.variant(name).columns
         for column, tasks in columns.as_values.items():
             shards = list(map(store.counts, tasks))
-            if not _has_none(shards):
+            if not _all_are_missing(shards):
                 continue
             if column.join:
                 problem = _why_nothing_is_joined(column, list(map(store.counts, columns.index_parts[column])), shards)
@@ -35,7 +35,7 @@ def check_columns(graph: Graph, recipes: Sequence[str]) -> None:
             raise UserError(f"Variant {name}: {problem}")
         for (column, _), tasks in columns.as_numbers.items():
             shards = list(map(store.counts, tasks))
-            if _has_none(shards):
+            if _all_are_missing(shards):
                 example = next(filter(None, (counts["not_a_number"] for counts in shards)))
                 raise UserError(
                     f"Variant {name}: no document has a number in the column {column}, where one has {example}. "
@@ -43,8 +43,9 @@ def check_columns(graph: Graph, recipes: Sequence[str]) -> None:
                 )
 
 
-def _has_none(shards: Sequence[Counts]) -> bool:
-    return 0 < sum(counts["documents"] for counts in shards) == sum(counts["missing"] for counts in shards)
+def _all_are_missing(shards: Sequence[Counts]) -> bool:
+    documents = sum(counts["documents"] for counts in shards)
+    return documents > 0 and sum(counts["missing"] for counts in shards) == documents
 
 
 def _why_nothing_is_joined(column: InputColumn, parts: Sequence[Counts], shards: Sequence[Counts]) -> str:
@@ -71,6 +72,6 @@ def _advice(column: InputColumn, tables: Sequence[Counts]) -> str:
 
 
 def _other_meanings(column: InputColumn, recipe: Recipe) -> str:
-    calls = filter(None, (inner_step(step).call for step in recipe.steps))
+    calls = filter(None, (step.call for step in recipe.steps))
     function = next((call.name for call in calls if call.columns.get(column.column) == column), None)
     return f" If it is a setting of {function}, that needs args.{column}." if function else ""

@@ -16,6 +16,7 @@ from fineweb_ablate.stages.formats import VALUES_FILE
 from fineweb_ablate.store.damage import DamagedEntry
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.text import first_line_of
 
 
 class StoredTarget(NamedTuple):
@@ -36,8 +37,7 @@ def prepare_target(
     except (Cancelled, DamagedEntry):
         raise
     except (*USER_ERRORS, StageFailed) as error:
-        reason = str(error).partition("\n")[0]
-        notes.append(f"There is no forecast, since its target text cannot be read. {reason}")
+        notes.append(f"There is no forecast, since its target text cannot be read. {first_line_of(error)}")
         return None
 
     store = Store(config.store)

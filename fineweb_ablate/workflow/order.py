@@ -59,6 +59,11 @@ class Workflow:
         self.here.compute(tasks)
         require_sound(Read(task.entry(self.graph.store), (WHOLE,)) for task in tasks)
 
+    def compute(self, tasks: Sequence[Task]) -> None:
+        """Hand these tasks to the executor, which may only queue them."""
+        self.recorder.add(tasks)
+        self.executor.compute(tasks)
+
     def load_items(self) -> None:
         self.ensure(self.graph.items.values())
         checks.check_tasks_have_answers(self.graph)
@@ -88,13 +93,13 @@ class Workflow:
             self.save_catalog()
         store = Store(self.graph.store)
         extracts = [shard.extract for name in recipes for shard in self.graph.variant(name).shards]
-        self._compute([task for task in extracts if not store.has_counts(task)])
+        self.compute([task for task in extracts if not store.has_counts(task)])
         limits = [self.graph.experiment.recipes[name].source.max_bad_share for name in recipes]
         self._then("check inputs", [_keys(extracts), limits], partial(_check_inputs, recipes=recipes))
         if columns := column_tasks(self.graph, recipes):
-            self._compute(columns)
+            self.compute(columns)
             self._then("check columns", _keys(columns), partial(_check_columns, recipes=recipes))
-        self._compute(targets)
+        self.compute(targets)
 
     def make_streams(self, alongside: Sequence[Task] = ()) -> None:
         """Compute the tokens of the chosen runs, together with any other tasks that need the same data."""
@@ -103,7 +108,7 @@ class Workflow:
         self.make_data(graph.supply_tasks, graph.experiment.recipes_to_supply, catalogued=True)
         self._then("check supply", [_keys(streams), graph.config.experiment.allow_repeats], _check_supply)
         self.try_out([*streams, *alongside], recipes=())
-        self._compute([*streams, *alongside])
+        self.compute([*streams, *alongside])
 
     def make_runs(self, scored: bool) -> None:
         """Train the chosen runs, and score them if `scored`."""
@@ -118,11 +123,6 @@ class Workflow:
         self._then("check runs", training, partial(Workflow._check_runs, scored=scored))
 
         self.executor.make_runs(graph, scored, partial(Workflow._train_and_score, scored=scored), self)
-
-    def score_checkpoint(self) -> None:
-        """Score the model that `eval.checkpoint` names."""
-        self.load_items()
-        self._compute(self.graph.checkpoint_evals())
 
     def save_catalog(self) -> Catalog:
         """Write down which entries make up the experiment, as far as that is known by now."""
@@ -139,10 +139,6 @@ class Workflow:
     def frozen(self) -> Callable[[WorkerPool], "Workflow"]:
         """A function that can be pickled, and that gives a cluster job its own copy of this workflow."""
         return partial(_in_a_job, self.graph, self.recorder, self.makes_results)
-
-    def _compute(self, tasks: Sequence[Task]) -> None:
-        self.recorder.add(tasks)
-        self.executor.compute(tasks)
 
     def _then(self, label: str, what_it_checks: object, check: Callable[["Workflow"], None]) -> None:
         self.executor.then(label, key_of([label, what_it_checks]), check, self)

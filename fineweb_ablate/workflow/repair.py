@@ -32,10 +32,11 @@ def repairing(work: Callable[[], Result], recorder: Recorder) -> tuple[Result, l
             raise
         # A report does without what it finds damaged, and raises nothing.
         used = set().union(*recorder.used.values())
-        new_names = (_marked_damage(recorder).keys() & used) - known_before.keys() - met.keys()
-        if not new_names:
+        new_names = used - known_before.keys() - met.keys()
+        new_damage = {name: description for name, description in _marked_damage(recorder).items() if name in new_names}
+        if not new_damage:
             return result, list(met.values())
-        met |= {name: description for name, description in _marked_damage(recorder).items() if name in new_names}
+        met |= new_damage
 
 
 def _marked_damage(recorder: Recorder) -> dict[str, str]:

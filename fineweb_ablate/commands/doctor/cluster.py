@@ -129,9 +129,9 @@ def _wait_for(ids: dict[Role, str]) -> None:
     """Tells the user each time that a job's state changes."""
     roles = {job_id: role for role, job_id in ids.items()}
     last_told = ""
-    while True:
-        names = ",".join(f"doctor-{role}" for role in ids)
-        listing = client.ask("squeue", "--noheader", "--all", "--format=%i|%T|%r", f"--name={names}") if ids else ""
+    names = ",".join(f"doctor-{role}" for role in ids)
+    while ids:
+        listing = client.ask("squeue", "--noheader", "--all", "--format=%i|%T|%r", f"--name={names}")
         rows = [row for row in (line.split("|", 2) for line in sorted(listing.splitlines())) if row[0] in roles]
         if not rows:
             return

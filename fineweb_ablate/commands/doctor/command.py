@@ -12,7 +12,7 @@ from dataclasses import asdict, replace
 from rich.console import RenderableType
 
 from fineweb_ablate.commands.doctor.checks import Check, failed, has_failed, read_checks, skipped, warning
-from fineweb_ablate.commands.doctor.cluster import check_cluster
+from fineweb_ablate.commands.doctor.cluster import ROLES, check_cluster
 from fineweb_ablate.commands.doctor.needs import check_memory, check_needs, servers_of
 from fineweb_ablate.commands.doctor.probe import examine
 from fineweb_ablate.commands.doctor.visit import Visit
@@ -22,7 +22,7 @@ from fineweb_ablate.executors.slurm.client import CANNOT_ASK
 from fineweb_ablate.executors.slurm.resources import with_device_chosen
 from fineweb_ablate.executors.slurm.sbatch import check_path
 from fineweb_ablate.graph.experiment import Graph
-from fineweb_ablate.report.table import Column, Table
+from fineweb_ablate.report.table import Table, text_columns
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.speeds import Speed, save_speed
 from fineweb_ablate.stages.driver import ask_driver
@@ -30,8 +30,6 @@ from fineweb_ablate.store.locks import locked
 from fineweb_ablate.workflow.assets import all_assets
 from fineweb_ablate.workflow.checks import check_devices_fit
 from fineweb_ablate.workflow.order import Workflow
-
-ORDER_OF_JOBS = ("data", "train", "eval")
 
 
 def doctor(workflow: Workflow) -> Outcome:
@@ -101,7 +99,7 @@ def _on_slurm(visit: Visit) -> Iterator[Check]:
 
 def _order_of_job(check: Check) -> int:
     role = check.where.partition(" ")[0]
-    return ORDER_OF_JOBS.index(role) if role in ORDER_OF_JOBS else 0
+    return ROLES.index(role) if role in ROLES else 0
 
 
 def _clear_away(visit: Visit, keep_logs: bool) -> None:
@@ -118,7 +116,7 @@ def _display(checks: Sequence[Check], speed: Speed | None) -> Iterator[Renderabl
         [name, state, where[0] + (f" and {len(where) - 1} more" if len(where) > 1 else ""), detail]
         for (name, state, detail, _), where in places.items()
     ]
-    yield render(Table([Column("check"), Column("state"), Column("where"), Column("found")], rows))
+    yield render(Table(text_columns("check", "state", "where", "found"), rows))
     for name, state, detail, remedy in places:
         if remedy:
             yield f"{state.capitalize()}: {name}: {detail}\n  {remedy}"

@@ -69,7 +69,7 @@ def check_disk(store: Path, its_plan: dict[str, Any]) -> Iterator[Check]:
     system = os.statvfs(store)
     remedy = "Choose a workdir with more room, free some with `gc`, or read fewer files (source.files)."
     free_gb = system.f_bavail * system.f_frsize / 1e9
-    needed_gb = its_plan["disk_gb"] + its_plan["disk_gb_while_training"] * bool(its_plan["runs_left"])
+    needed_gb = its_plan["disk_gb"] + (its_plan["disk_gb_while_training"] if its_plan["runs_left"] else 0)
     detail = f"The plan needs {needed_gb:,.2f} GB, and {free_gb:,.2f} are free."
     yield failed("disk", detail, remedy) if needed_gb > free_gb else ok("disk", f"{detail} {QUOTA}")
 

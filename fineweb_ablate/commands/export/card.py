@@ -26,7 +26,7 @@ from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.graph.sample_size import AUTO
 from fineweb_ablate.report.formats import markdown, markdown_text
-from fineweb_ablate.report.tables import GAIN, Column, Table
+from fineweb_ablate.report.table import GAIN, Column, Table
 from fineweb_ablate.store.user_files import EXPORT_MANIFEST
 from fineweb_ablate.text import public
 

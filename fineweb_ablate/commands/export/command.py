@@ -74,7 +74,7 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
         remarks += notes.on_source(experiment, read_problems(of_recipe, store), of_recipe.notes_on_files)
         only_for_the_user.update(of_recipe.notes_on_files)
     remarks = list(dict.fromkeys(remarks)) + notes.on_decontamination(experiment, entries, store)
-    remarks += on_rewrites({name: read_rewrites(of_recipe, store) for name, of_recipe in entries.items()})
+    remarks += on_rewrites({recipe: read_rewrites(of_recipe, store) for recipe, of_recipe in entries.items()})
     remarks += notes_for_a_card(entries, store)
 
     with export_folder(str(config.out)) as folder:

@@ -79,7 +79,7 @@ class MixtureParts:
             tasks += [
                 *parts.tasks,
                 self._spreads[recipe],
-                *(self._mask(recipe, shard) for shard in parts.variant.shards),
+                *(self._portion(recipe, shard) for shard in parts.variant.shards),
             ]
         return tasks
 
@@ -94,7 +94,7 @@ class MixtureParts:
         documents, tokens = dict.fromkeys(self._shares, 0), dict.fromkeys(self._shares, 0)
         shards = [(recipe, shard) for recipe, parts in self._parts.items() for shard in parts.variant.shards]
         for index, (recipe, shard) in enumerate(shards):
-            parts, mask = self._parts[recipe], self._store.file(self._mask(recipe, shard), ROWS)
+            parts, mask = self._parts[recipe], self._store.file(self._portion(recipe, shard), ROWS)
             copies = read_copies(mask)
             if not copies.any():
                 continue
@@ -129,17 +129,18 @@ class MixtureParts:
         tokens = list(map(parts.tokens_of, shards))
         inputs = {
             "documents": [shard.documents for shard in shards],
-            "masks": [parts.variant.with_copies(shard, shard.final_mask) for shard in shards],
+            "masks": list(map(parts.mask_of, shards)),
             "shards": tokens,
         }
         reads = [Part(task, ROWS) for task in tokens]
         return Task(SPREAD, f"spread {recipe}", inputs, settings={"salt": self._salt(recipe)}, reads=reads)
 
-    def _mask(self, recipe: str, shard: Shard) -> Task:
-        variant, tokens = self._parts[recipe].variant, self._config.mix.tokens
+    def _portion(self, recipe: str, shard: Shard) -> Task:
+        """The mask of the shard's documents that the mixture takes, with their copies."""
+        parts, tokens = self._parts[recipe], self._config.mix.tokens
         inputs: dict[str, Task | list[Task]] = {
             "documents": shard.documents,
-            "mask": variant.with_copies(shard, shard.final_mask),
+            "mask": parts.mask_of(shard),
             "spreads": list(self._spreads.values()),
         }
         settings = {
@@ -148,7 +149,7 @@ class MixtureParts:
             "tokens": round(tokens) if tokens else None,
             "salt": self._salt(recipe),
         }
-        return Task(PORTION, variant.label("portion", shard), inputs, settings=settings)
+        return Task(PORTION, parts.variant.label("portion", shard), inputs, settings=settings)
 
     def _salt(self, recipe: str) -> str:
         """Ingredients that overlap are sampled independently, as they are for a run."""

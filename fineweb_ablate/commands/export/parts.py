@@ -52,7 +52,7 @@ class Parts:
     def tasks(self) -> list[Task]:
         """All that must be stored before `write`."""
         shards = self.variant.shards
-        tasks = [*self.variant.document_tasks, *self.variant.check_tasks, *map(self._mask, shards)]
+        tasks = [*self.variant.document_tasks, *self.variant.check_tasks, *map(self.mask_of, shards)]
         tasks += self.carried.tasks
         if self._tokenizer:
             tasks += map(self.tokens_of, shards)
@@ -64,6 +64,10 @@ class Parts:
             documents=sum(part.documents for part in counts),
             tokens=sum(part.tokens or 0 for part in counts) if self._tokenizer else None,
         )
+
+    def mask_of(self, shard: Shard) -> Task:
+        """Which documents the recipe keeps, and how often it samples each."""
+        return self.variant.with_copies(shard, shard.final_mask)
 
     def tokens_of(self, shard: Shard) -> Task:
         assert self._tokenizer
@@ -87,7 +91,7 @@ class Parts:
 
     def _write_part(self, index: int, shard: Shard, open_file: OpenFile) -> Counts:
         store = self._store
-        mask = store.file(self._mask(shard), ROWS)
+        mask = store.file(self.mask_of(shard), ROWS)
         kept = read_kept(mask)
         if not kept.any():
             return Counts(documents=0, tokens=None)
@@ -108,9 +112,6 @@ class Parts:
                     carried=self.carried,
                 )
         return Counts(documents=int(kept.sum()), tokens=None if token_counts is None else int(token_counts.sum()))
-
-    def _mask(self, shard: Shard) -> Task:
-        return self.variant.with_copies(shard, shard.final_mask)
 
     def _tokenizer_task(self) -> Task:
         scale = self.config.scale

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from typing import Any
 
-from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.results.forecast import FORECAST_FORMAT
 
 Rule = Mapping[str, Any]

@@ -21,7 +21,7 @@ from fineweb_ablate.commands.inspect.tables import (
     lines_of_change,
     rules_table,
 )
-from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 
 MOST_BARS = 14

@@ -5,11 +5,11 @@ ingredients -> their supply -> a run on each of many mixtures -> a fit -> its be
 
 from collections.abc import Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fineweb_ablate.commands.destinations import checked_yaml_file
 from fineweb_ablate.commands.mix.ingredients import named_ingredients, split_ingredients
 from fineweb_ablate.commands.mix.room import Room
 from fineweb_ablate.commands.mix.trials import Weights, data_trial, mixture_trial, recipe_name
@@ -19,7 +19,7 @@ from fineweb_ablate.commands.searching import (
     FIRST_CONFIRMING_SEED,
     FIRST_SEARCH_SEED,
     Execute,
-    stored_trial,
+    train_and_score,
     until_submitted,
 )
 from fineweb_ablate.commands.select.supply import DATA_FOR_TRAINING
@@ -33,16 +33,13 @@ from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
 from fineweb_ablate.results.findings import RunResult
-from fineweb_ablate.results.scores import read_run
-from fineweb_ablate.store.user_files import check_replaceable, write_user_file
+from fineweb_ablate.store.user_files import write_user_file
 from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.verdicts.mixture import FEWEST_MIXTURES, MixtureModel
 
 DEFAULT_OUT = "conf/variant/mixed.yaml"
 # Of the `evidence` in that file.
 FORMAT_VERSION = 1
-# All mixtures are tried under one seed, so that they start from the same model. Confirming takes others.
-SEARCH_SEED = FIRST_SEARCH_SEED
 RUNS_PER_INGREDIENT = 4
 FEWEST_DEFAULT_RUNS = 24
 # A large input's supply is estimated, and a weight at its limit must not find it short.
@@ -65,7 +62,7 @@ def _search_and_confirm(experiment: Experiment, execute: Execute) -> Outcome:
     config = experiment.config
     if config.seed is not None:
         raise UserError("mix chooses its own seeds, so it takes no seed=.")
-    out = _checked_out_file(config)
+    out = checked_yaml_file(config, DEFAULT_OUT, "mix writes a variant")
     recipes, notes = split_ingredients(experiment, execute) if config.mix.by else named_ingredients(experiment)
     for name, recipe in recipes.items():
         if any(ancestor.file == out.stem for ancestor in recipe.lineage):
@@ -74,7 +71,8 @@ def _search_and_confirm(experiment: Experiment, execute: Execute) -> Outcome:
 
     tried = _mixtures_to_try(room, config)
     console.print(f"Training {len(tried)} runs on mixtures of {len(room.limits)} ingredients")
-    results = _results(mixture_trial(experiment, recipes, tried, [SEARCH_SEED]), execute)
+    # All mixtures are tried under one seed, so that they start from the same model. Confirming takes others.
+    results = train_and_score(mixture_trial(experiment, recipes, tried, [FIRST_SEARCH_SEED]), execute)
     metric = config.experiment.metric
     model = MixtureModel(
         list(room.limits),
@@ -138,15 +136,6 @@ def variant_file(weights: Weights, recipes: Mapping[str, Recipe], evidence: dict
     return as_yaml({"mix": weights, "ingredients": ingredients, "evidence": evidence})
 
 
-def _checked_out_file(config: Config) -> Path:
-    """The variant file to write. It is checked before the search, which is slow."""
-    out = Path(config.out or DEFAULT_OUT)
-    if not out.name.endswith(".yaml"):
-        raise UserError("mix writes a variant: give out=conf/variant/NAME.yaml.")
-    check_replaceable(out, config.store)
-    return out
-
-
 def _supplies(experiment: Experiment, recipes: Mapping[str, Recipe], execute: Execute) -> dict[str, int]:
     """The tokens that training can read of each ingredient in one pass."""
     trial = data_trial(experiment, {recipe_name(name): recipe for name, recipe in recipes.items()})
@@ -165,12 +154,6 @@ def _mixtures_to_try(room: Room, config: Config) -> dict[str, Weights]:
     if 1 + len(others) < FEWEST_MIXTURES:
         raise UserError("The supply leaves too few different mixtures. Add input files, or raise mix.max_epochs.")
     return {NATURAL: natural} | {f"mixture {number}": weights for number, weights in enumerate(others, 1)}
-
-
-def _results(trial: Experiment, execute: Execute) -> list[RunResult]:
-    execute(COMMANDS["eval"], trial)
-    stored = stored_trial(trial)
-    return list(filter(None, (read_run(entries, stored.catalog, stored.store) for entries in stored.chosen_runs)))
 
 
 def _trial_row(result: RunResult, room: Room, weights: Weights, metric: str) -> dict[str, Any]:

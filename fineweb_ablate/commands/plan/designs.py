@@ -24,7 +24,8 @@ from fineweb_ablate.verdicts.design import EFFORT, as_matrix, fewest_runs, lay_o
 from fineweb_ablate.workflow.factorial import FEWEST_CONFIRMING_SEEDS
 
 MOST_SEEDS = 20
-MOST_FACTORIAL_RUNS = 160
+# For a factorial design. The user may ask for a larger one.
+MOST_RUNS_PROPOSED = 160
 # With fewer paired seeds than this, single runs against a baseline with several are worth listing too.
 ENOUGH_SEEDS = 3
 # From this many on, the layout's first try is about as good as the best that its search finds.
@@ -101,9 +102,9 @@ def _one_at_a_time(scales: Sequence[AtScale], seeds: int, baseline_seeds: int, e
     planned = {name: frozenset(range(1, count + 1)) for name, count in zip(variants, counts, strict=True)}
     look = 1 + experiment.config.experiment.earlier_looks + _earlier_looks(references, planned, earlier)
 
-    overrides = [f"experiment.seeds={_first(seeds)}"]
+    overrides = [f"experiment.seeds={_seed_list(seeds)}"]
     if baseline_seeds != seeds:
-        overrides.append(f"experiment.baseline_seeds={_first(baseline_seeds)}")
+        overrides.append(f"experiment.baseline_seeds={_seed_list(baseline_seeds)}")
     if len(scales) > 1:
         overrides.insert(0, f"experiment.scales=[{','.join(str(scale.name) for scale in scales)}]")
     return Design(
@@ -140,7 +141,7 @@ def _factorial(scale: AtScale, affordable: int, earlier: Sequence[Catalog]) -> D
         return None
     names = list(candidates.added)
     confirming = 2 * max(FEWEST_CONFIRMING_SEEDS, len(settings.seeds))
-    runs = min(affordable - confirming, MOST_FACTORIAL_RUNS, MOST_SEEDS * (len(names) + 1))
+    runs = min(affordable - confirming, MOST_RUNS_PROPOSED, MOST_SEEDS * (len(names) + 1))
     if runs < fewest_runs(len(names)):
         return None
     designs = [catalog.factorial for catalog in earlier if catalog.factorial]
@@ -178,5 +179,5 @@ def _smallest_effect(runs: int, rivals: tuple[tuple[bool, ...], ...], look: int)
     return smallest_effect(lay_out(runs, np.array(rivals), effort=effort), look)
 
 
-def _first(seeds: int) -> str:
-    return f"[{','.join(map(str, range(1, seeds + 1)))}]"
+def _seed_list(count: int) -> str:
+    return f"[{','.join(map(str, range(1, count + 1)))}]"

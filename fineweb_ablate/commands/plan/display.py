@@ -7,7 +7,7 @@ from typing import Any
 from rich.console import RenderableType
 
 from fineweb_ablate.commands.plan.models import display_models
-from fineweb_ablate.report.tables import Column, Table
+from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.speeds import Speed
 from fineweb_ablate.verdicts.metrics import METRICS

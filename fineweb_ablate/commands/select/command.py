@@ -3,19 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from rich.console import RenderableType
 
+from fineweb_ablate.commands.destinations import checked_yaml_file
 from fineweb_ablate.commands.outcome import Outcome
 from fineweb_ablate.commands.registry import COMMANDS
 from fineweb_ablate.commands.searching import (
     FIRST_CONFIRMING_SEED,
     FIRST_SEARCH_SEED,
     Execute,
-    stored_trial,
+    train_and_score,
     until_submitted,
 )
 from fineweb_ablate.commands.select.evidence import Trial
@@ -34,9 +34,8 @@ from fineweb_ablate.report.table import GAIN, Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.evidence import as_evidence
 from fineweb_ablate.results.recorded import id_of
-from fineweb_ablate.results.scores import read_run
 from fineweb_ablate.store.records import SEARCH_SUFFIX, read_record
-from fineweb_ablate.store.user_files import check_replaceable, write_user_file
+from fineweb_ablate.store.user_files import write_user_file
 from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.workflow.removal import Removal, read_removal, tokens_needed
 
@@ -92,14 +91,8 @@ class Selection:
     def _scores(self, seeds: Mapping[Steps, Sequence[int]], scale: ScaleConfig) -> dict[Run, float]:
         """Train and score each set under its seeds. A higher score is better."""
         metric = self.config.experiment.metric
-        experiment = self.candidates.trial(seeds, scale)
-        self._execute(COMMANDS["eval"], experiment)
-        stored = stored_trial(experiment)
-        scores = {}
-        for entries in stored.chosen_runs:
-            if result := read_run(entries, stored.catalog, stored.store):
-                scores[entries.run] = METRICS[metric].sign * result.score(metric)
-        return scores
+        results = train_and_score(self.candidates.trial(seeds, scale), self._execute)
+        return {result.run: METRICS[metric].sign * result.score(metric) for result in results}
 
     def _is_usable(self, supply: Mapping[str, Any], baseline: Mapping[str, Any]) -> bool:
         """Whether a set has enough tokens for a run, and removes no more than the experiment allows."""
@@ -180,7 +173,9 @@ def select(experiment: Experiment, execute: Execute) -> Outcome:
 
 def _search_and_confirm(selection: Selection) -> Outcome:
     config, candidates = selection.config, selection.candidates
-    out = _checked_out_file(candidates)
+    out = checked_yaml_file(config, DEFAULT_OUT, "select writes a recipe")
+    if any(ancestor.file == out.stem for ancestor in candidates.base_recipe.lineage):
+        raise UserError(f"The baseline extends {out}, so that cannot be replaced. Choose another out=.")
     confirming_runs = 2 * config.select.confirm_seeds
     confirming_cost = confirming_runs * selection.costs[-1]
     budget = config.select.budget or math.inf
@@ -253,18 +248,6 @@ def _search_of(selection: Selection, budget: float) -> Search | RacingSearch:
         rule_out=selection.rule_out,
         may_train=selection.may_train,
     )
-
-
-def _checked_out_file(candidates: Candidates) -> Path:
-    """The recipe file to write. It is checked before the search, which is slow."""
-    config = candidates.experiment.config
-    out = Path(config.out or DEFAULT_OUT)
-    if not out.name.endswith(".yaml"):
-        raise UserError("select writes a recipe: give out=conf/variant/NAME.yaml.")
-    check_replaceable(out, config.store)
-    if any(ancestor.file == out.stem for ancestor in candidates.base_recipe.lineage):
-        raise UserError(f"The baseline extends {out}, so that cannot be replaced. Choose another out=.")
-    return out
 
 
 def _check_budget(budget: float, confirming_cost: float, candidates: int) -> None:
