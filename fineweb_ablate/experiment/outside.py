@@ -21,7 +21,7 @@ def usual_baseline(variants: Sequence[str]) -> str | None:
 def spelled_as(name: str, variants: Iterable[str]) -> str | None:
     """The one variant that is meant: in any letter case, or as a folder's name has it, with _ for other signs."""
     variants = list(variants)
-    for spelling in (str, name_key, lambda text: as_in_a_folder(text).lower() or text):
+    for spelling in (str, name_key, _folder_key):
         fitting = [variant for variant in variants if spelling(variant) == spelling(name)]
         if len(fitting) == 1:
             return fitting[0]
@@ -39,8 +39,9 @@ def match_variants(names: Iterable[str], variants: Sequence[str], experiment: st
                 "For a sweep's runs, repeat its -m and its values. "
                 "To judge the runs without the experiment's data, leave out experiment=."
             )
-        for other in (other for other, its_variant in matched.items() if its_variant == variant):
-            raise UserError(f"{where} has {other!r} and {name!r}, which both stand for the variant {variant}.")
+        for other, its_variant in matched.items():
+            if its_variant == variant:
+                raise UserError(f"{where} has {other!r} and {name!r}, which both stand for the variant {variant}.")
         matched[name] = variant
     return matched
 
@@ -48,3 +49,7 @@ def match_variants(names: Iterable[str], variants: Sequence[str], experiment: st
 def as_in_a_folder(variant: str) -> str:
     """The name with only plain characters, as `export streams=true` gives it to a run's folder. It may be empty."""
     return re.sub(r"[^A-Za-z0-9.-]+", "_", normalize("NFC", variant)).strip("_.-")
+
+
+def _folder_key(name: str) -> str:
+    return as_in_a_folder(name).lower() or name
