@@ -30,14 +30,13 @@ SPACES = re.compile(rb"\s+")
 DIGITS_AS_ZERO = bytes.maketrans(b"123456789", b"000000000")
 PUNCTUATION_AS_SPACE = bytes(ord(" ") if byte < 128 and byte in PUNCTUATION_TRANS else byte for byte in range(256))
 END_OF_CHUNK = b"END"
-SHINGLES_AT_ONCE = 2048
 LONGEST_CACHED_RUN = 100
 CHARACTERS_REMEMBERED = 50_000
 
 
 def signature(text: str, ngram: int = 5, bands: int = 14, band_size: int = 8, language: str | None = None) -> Keys:
     """A key for each band, or none for a document with fewer words than a shingle."""
-    return _keys_of(_word_hashes(text, language), ngram, bands, band_size)
+    return _keys_of([_word_hashes(text, language)], ngram, bands, band_size)[0]
 
 
 def signatures(
@@ -47,7 +46,7 @@ def signatures(
     of_one = partial(signature, ngram=ngram, bands=bands, band_size=band_size, language=language)
 
     def of_group(group: list[str]) -> list[Keys]:
-        return [_keys_of(words, ngram, bands, band_size) for words in records_of_texts(group, _hash_words_of_chunks)]
+        return _keys_of(records_of_texts(group, _hash_words_of_chunks), ngram, bands, band_size)
 
     return list(map(of_one, texts)) if language else in_groups(texts, of_group, of_one)
 
@@ -74,20 +73,26 @@ def _hash_words_of_chunks(chunks: pa.StringArray) -> Described:
     return Described(hashes, starts, ends - starts)
 
 
-def _keys_of(word_hashes: np.ndarray, ngram: int, bands: int, band_size: int) -> Keys:
+def _keys_of(words_of_texts: Sequence[np.ndarray], ngram: int, bands: int, band_size: int) -> list[Keys]:
+    """Each text's keys, from the hashes of its words."""
     if min(ngram, bands, band_size) < 1:
         raise DataError("MinHash needs ngram, bands and band_size of at least 1.")
-    shingles = ngram_hashes(word_hashes, ngram)
-    if not len(shingles):
-        return Keys(b"")
-    multipliers = _multipliers(bands * band_size)
-    blocks = (shingles[start : start + SHINGLES_AT_ONCE] for start in range(0, len(shingles), SHINGLES_AT_ONCE))
-    with np.errstate():
-        # For this block only. With a buffer longer than a row, numpy copies the rows into it and takes twice the time.
-        np.setbufsize(64)
-        minima = np.min([(multipliers * block).min(axis=1) for block in blocks], axis=0)
-    # Each band has a seed of its own, so that a key can match only the same band of another document.
-    return Keys(b"".join(xxh3_64_digest(band, seed) for seed, band in enumerate(minima.reshape(bands, -1))))
+    shingled = [position for position, words in enumerate(words_of_texts) if len(words) >= ngram]
+    keys = [Keys(b"")] * len(words_of_texts)
+    if shingled:
+        minima = _minima([ngram_hashes(words_of_texts[position], ngram) for position in shingled], bands * band_size)
+        for position, of_text in zip(shingled, minima.reshape(-1, bands, band_size), strict=True):
+            # Each band has a seed of its own, so that a key can match only the same band of another document.
+            keys[position] = Keys(b"".join(map(xxh3_64_digest, of_text, range(bands))))
+    return keys
+
+
+def _minima(shingles_of_texts: Sequence[np.ndarray], functions: int) -> np.ndarray:
+    """A row for each text, with each hash function's minimum over its shingles. Each text needs a shingle."""
+    starts = np.cumsum([0, *map(len, shingles_of_texts)])[:-1]
+    shingles = np.concatenate(shingles_of_texts)
+    columns = [np.minimum.reduceat(shingles * multiplier, starts) for multiplier in _multipliers(functions)]
+    return np.stack(columns, axis=1)
 
 
 def normalised_words(text: str) -> Iterator[bytes]:
@@ -139,5 +144,5 @@ def _simplify_character(character: str) -> str:
 
 @cache
 def _multipliers(count: int) -> np.ndarray:
-    """The hash functions, as a column of odd numbers. Multiplying by an odd number permutes the 64-bit integers."""
-    return np.array([[xxh3_64_intdigest(f"minhash {index}") | 1] for index in range(count)], np.uint64)
+    """The hash functions, as odd numbers. Multiplying by an odd number permutes the 64-bit integers."""
+    return np.array([xxh3_64_intdigest(f"minhash {index}") | 1 for index in range(count)], np.uint64)
