@@ -8,6 +8,7 @@ The folder holds two files:
 
 import hashlib
 import json
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -64,12 +65,19 @@ def _save(definition: dict[str, Any], end_of_text: str, out: Path) -> None:
 
 
 def load_tokenizer(folder: Path) -> Tokenizer:
-    tokenizer = Tokenizer.from_file(str(folder / DEFINITION_FILE))
+    """The folder's tokenizer. Callers share it, and so must not change it."""
+    return _build_tokenizer((folder / DEFINITION_FILE).read_bytes())
+
+
+@lru_cache(maxsize=1)
+def _build_tokenizer(definition: bytes) -> Tokenizer:
+    tokenizer = Tokenizer.from_buffer(definition)
     # A page that spells out "<|endoftext|>" must not end a document. The definition cannot hold this setting.
     tokenizer.encode_special_tokens = True
     return tokenizer
 
 
+@lru_cache(maxsize=1)
 def vocab_size(tokenizer: Tokenizer) -> int:
     """The rows that an embedding needs. That may be more than there are tokens, since ids may have gaps."""
     return max(tokenizer.get_vocab().values()) + 1
