@@ -19,6 +19,8 @@ MARKS_AFTER_ANY_WORD = frozenset(',;:!?)"”')
 BEFORE_FULL_STOP = frozenset(string.ascii_lowercase + string.digits)
 # A suffix that ends in a letter is 's, or a unit after a number.
 BEFORE_LETTER_SUFFIX = re.compile("[0-9'\u2019]")
+# No infix starts with one, and saying so first spares most positions the long expression.
+NOT_AT_LETTER_OR_DIGIT = "(?=[^A-Za-z0-9])"
 # With the characters that it must follow. Only a row of full stops is longer.
 LONGEST_SUFFIX = 6
 ENDINGS_REMEMBERED = 2**14
@@ -29,7 +31,7 @@ class EnglishSplitter:
         self.exceptions = rules.exceptions
         self._match_prefix = re.compile(rules.prefix).match
         self._search_suffix = re.compile(rules.suffix).search
-        self._find_infixes = re.compile(rules.infix).finditer
+        self._find_infixes = re.compile(f"{NOT_AT_LETTER_OR_DIGIT}(?:{rules.infix})").finditer
         self._match_url = re.compile(rules.url).match
         self._suffix_length_of_ending = lru_cache(ENDINGS_REMEMBERED)(self._search_suffix_length)
         # The runs of words that spell an exception, and how they start.

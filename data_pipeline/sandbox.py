@@ -1,5 +1,6 @@
 """A helper process for extractors, so that a page that hangs, crashes or swells one costs only that page."""
 
+import gc
 import math
 import multiprocessing
 import signal
@@ -22,6 +23,7 @@ NO_TIME_LIMIT = 0
 # A tree of a million elements takes this much. It counts from what the helper holds once it has warmed up.
 MAX_PAGE_MEMORY_BYTES = 512 * 2**20
 SECONDS_BETWEEN_MEMORY_CHECKS = 0.02
+ALLOCATIONS_BETWEEN_COLLECTIONS = 20_000
 
 
 class PageFailed(Exception):
@@ -111,6 +113,8 @@ def _helper() -> _Helper:
 
 def _serve(connection: Connection) -> None:
     """The helper process's main loop."""
+    # A page makes thousands of short-lived objects, and the default of 700 would search them for garbage many times.
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     while True:
         try:
             function, page, seconds = connection.recv()

@@ -25,13 +25,15 @@ DECOMPRESSORS: dict[str, Callable[[BinaryIO], Any]] = {
 # What reading a damaged or cut stream raises.
 DAMAGE_ERRORS = (OSError, EOFError, zlib.error, lzma.LZMAError)
 BYTES_SKIPPED_AT_ONCE = 2**20
+# Python's own size is smaller than many a line, which then takes several reads.
+BUFFER_BYTES = 2**17
 
 
 def decompressed(stored: BinaryIO, suffix: str) -> io.BufferedReader:
     """The content of an open file whose name ends in `suffix`. Any other suffix than these means no compression."""
     decompress = DECOMPRESSORS.get(suffix.lower())
     content: Any = decompress(stored) if decompress else stored
-    return io.BufferedReader(content)
+    return io.BufferedReader(content, BUFFER_BYTES)
 
 
 def skip(content: io.BufferedReader, suffix: str, count: int) -> None:
