@@ -52,7 +52,7 @@ class _Shard(NamedTuple):
     def is_edited(self) -> bool:
         """Whether a step changes the extracted texts before they reach the rewrite."""
         texts = cast(Task, self.rewrite.inputs["texts"])
-        while texts.stage is POOL:
+        while texts.stage == POOL:
             texts = cast(Task, texts.inputs["texts"])
         return texts.key != self.extract.key
 
@@ -192,7 +192,7 @@ def _texts_that_reach(shard: _Shard, store: Store) -> _Texts | None:
         table = store.file(texts, ROWS)
         return _Texts(iter_column(table, "text"), count_rows(table), "counted")
     # A variant with just the earlier rules has stored the pool's inputs, and has had no need of the pool.
-    if texts.stage is POOL:
+    if texts.stage == POOL:
         before, mask = cast(Task, texts.inputs["texts"]), cast(Task, texts.inputs["mask"])
         if store.is_sound(before, ROWS) and store.is_sound(mask, ROWS):
             kept = read_kept(store.file(mask, ROWS))
