@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from random import Random
 from typing import Any, NotRequired, TypedDict
 
@@ -41,30 +40,28 @@ def sample_of(indices: Iterable[int], limit: int) -> list[int]:
     return shuffled[:limit]
 
 
-def sample_items(task: str, rows: list[dict[str, Any]], limit: int, pool_subjects: bool = False) -> list[Item]:
-    """Sample and render up to `limit` rows of each subject, or of the whole task with `pool_subjects`."""
-    if not rows:
-        raise EvalError(f"The task {task} has no items.")
+def sampled_rows(rows: list[dict[str, Any]], limit: int, pool_subjects: bool) -> Iterator[tuple[str, int]]:
+    """The subject and the index of up to `limit` rows of each subject, or of the whole task with `pool_subjects`."""
     indices_by_subject = defaultdict(list)
     for index, row in enumerate(rows):
         subject = "" if pool_subjects else row.get("subject", "")
         indices_by_subject[subject].append(index)
-
-    items = []
     for subject, indices in indices_by_subject.items():
         for index in sample_of(indices, limit):
-            with _blaming_row(task, rows, index):
-                context, choices, gold = render(task, rows[index])
-            items.append(Item(index=index, subject=subject, context=context, choices=choices, gold=gold))
+            yield subject, index
+
+
+def sample_items(task: str, rows: list[dict[str, Any]], limit: int, pool_subjects: bool = False) -> list[Item]:
+    """Render the `sampled_rows` as questions of the task."""
+    if not rows:
+        raise EvalError(f"The task {task} has no items.")
+    items = []
+    for subject, index in sampled_rows(rows, limit, pool_subjects):
+        try:
+            context, choices, gold = render(task, rows[index])
+        except Exception as error:  # Templates and prompts raise many types for a missing or mistyped column.
+            raise EvalError(
+                f"Item {index + 1} of {task} does not fit the task: {error}. Its columns are {list(rows[index])}."
+            ) from error
+        items.append(Item(index=index, subject=subject, context=context, choices=choices, gold=gold))
     return items
-
-
-@contextmanager
-def _blaming_row(task: str, rows: list[dict[str, Any]], index: int) -> Iterator[None]:
-    """Turn any error in the block into one that says which row caused it."""
-    try:
-        yield
-    except Exception as error:  # Templates and prompts raise many types for a missing or mistyped column.
-        raise EvalError(
-            f"Item {index + 1} of {task} does not fit the task: {error}. Its columns are {list(rows[index])}."
-        ) from error

@@ -14,7 +14,7 @@ import numpy as np
 from eval import EvalError
 from eval.benchmarks import CORPUS_PREFIX, HELD_OUT
 from eval.items import Item, Passage
-from eval.task_files import answer_delimiter
+from eval.task_files import task_config
 from eval.text_scorer import Scorer
 
 
@@ -37,7 +37,7 @@ def score_items(
     """
     for task, task_items in items.items():
         on_task(task)
-        delimiter = answer_delimiter(task)
+        delimiter = task_config(task)["target_delimiter"]
         requests = [_requests_of(item, delimiter, right_only) for item in task_items]
         responses = iter(model.loglikelihood([request for of_item in requests for request in of_item]))
         for item, item_requests in zip(task_items, requests, strict=True):

@@ -33,11 +33,6 @@ def task_config(task: str) -> dict[str, Any]:
     return dict(_read(f"{task}.yaml"))
 
 
-def answer_delimiter(task: str) -> str:
-    """What stands between a context and each of its answers."""
-    return task_config(task)["target_delimiter"]
-
-
 def render(task: str, row: dict[str, Any]) -> Question:
     """The row as a question of the task. A row that does not fit raises an error, which may be of any type."""
     config = task_config(task)
