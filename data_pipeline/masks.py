@@ -86,8 +86,11 @@ class Bounds:
             keys |= {"max": cuts["bottom"].value, "last_draw_at_max": cuts["bottom"].draw}
         return CutBounds(**keys)
 
-    def allow(self, values: np.ndarray) -> np.ndarray:
-        """Which of the values lie within the bounds. NaN stands for a missing value."""
+    def allow(self, values: np.ndarray, draws: np.ndarray | None = None) -> np.ndarray:
+        """Which of the values lie within the bounds. NaN stands for a missing value.
+
+        Only `CutBounds` need `draws`, which are the documents' `tie_draws`.
+        """
         assert not self.shares, "A share has no threshold until `at` gives it one."
         within = np.all([test(values, threshold) for threshold, test in self._tests()], axis=0)
         if self.missing == "keep":
@@ -107,10 +110,11 @@ class CutBounds(Bounds):
     first_draw_at_min: int = 0
     last_draw_at_max: int = LAST_DRAW
 
-    def lose_their_tie(self, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
-        at_min = (values == self.min) & (draws < np.uint64(self.first_draw_at_min))
-        at_max = (values == self.max) & (draws > np.uint64(self.last_draw_at_max))
-        return at_min | at_max
+    def allow(self, values: np.ndarray, draws: np.ndarray | None = None) -> np.ndarray:
+        assert draws is not None, "The draws decide which documents at the threshold are kept."
+        loses_at_min = (values == self.min) & (draws < np.uint64(self.first_draw_at_min))
+        loses_at_max = (values == self.max) & (draws > np.uint64(self.last_draw_at_max))
+        return super().allow(values) & ~(loses_at_min | loses_at_max)
 
 
 def tie_draws(documents: Path) -> np.ndarray:
@@ -138,9 +142,7 @@ def _failing_each(checks: Sequence[tuple[Path, str, Bounds]], documents: Path) -
 
 def failing(values: np.ndarray, column: str, bounds: Bounds, documents: Path) -> np.ndarray:
     """Which documents a check drops, given their `values` of the signal `column`."""
-    fails = ~bounds.allow(values)
-    if isinstance(bounds, CutBounds):
-        fails |= bounds.lose_their_tie(values, tie_draws(documents))
+    fails = ~bounds.allow(values, tie_draws(documents) if isinstance(bounds, CutBounds) else None)
     if bounds.drop_share < 1:
         # A float holds 53 of the hash's 64 bits.
         draws = hash_ids(documents, salt=column) >> np.uint64(11)

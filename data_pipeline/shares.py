@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from data_pipeline.masks import LAST_DRAW, Bounds, Cut, CutBounds
+from data_pipeline.masks import LAST_DRAW, Bounds, Cut
 from data_pipeline.spill import RECORDS_AT_ONCE, whole_file
 
 # `value` is NaN where it is missing. A record stands for `documents` of them, which is 1 unless it is from a sample,
@@ -72,17 +72,11 @@ def count_tokens(files: Sequence[Path], which: Callable[[np.ndarray], np.ndarray
     return math.fsum((batch[which(batch)] if which else batch)["tokens"].sum() for batch in read_ranked(files))
 
 
-def are_within(bounds: Bounds, values: np.ndarray, draws: np.ndarray) -> np.ndarray:
-    """Which documents the bounds keep, given their values and their `tie_draws`."""
-    within = bounds.allow(values)
-    return within & ~bounds.lose_their_tie(values, draws) if isinstance(bounds, CutBounds) else within
-
-
 def band_numbers(bands: Sequence[Bounds], values: np.ndarray, draws: np.ndarray) -> np.ndarray:
     """For each document, the last of the bands that it is within, counted from 1. 0 if it is within none."""
     numbers = np.zeros(len(values), np.int64)
     for number, bounds in enumerate(bands, 1):
-        numbers[are_within(bounds, values, draws)] = number
+        numbers[bounds.allow(values, draws)] = number
     return numbers
 
 

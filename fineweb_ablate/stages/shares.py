@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from data_pipeline.masks import Bounds, Cut, read_kept, tie_draws
-from data_pipeline.shares import are_within, count_tokens, find_cut, write_ranked
+from data_pipeline.shares import count_tokens, find_cut, write_ranked
 from data_pipeline.spill import shards_and_rows
 from data_pipeline.tables import read_column, read_columns
 from data_pipeline.token_sample import choose_sample
@@ -71,7 +71,7 @@ def make_cuts(out: Output, ranked: list[Path], bounds: Bounds, like: list[Path] 
         sides[side] = {"share": share, "threshold": threshold, "ties_kept": found.ties_kept}
     (out / CUTS_FILE).write_text(json.dumps(cuts))
     at_cuts = bounds.at(cuts)
-    kept = count_tokens(files, lambda batch: are_within(at_cuts, batch["value"], batch["draw"]))
+    kept = count_tokens(files, lambda batch: at_cuts.allow(batch["value"], batch["draw"]))
     return {"sides": sides, "tokens_in": round(all_tokens), "tokens_kept": round(kept)}
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from data_pipeline.masks import Bounds
-from data_pipeline.shares import are_within, find_cut, write_ranked
+from data_pipeline.shares import find_cut, write_ranked
 from data_pipeline.spill import RECORDS_AT_ONCE
 
 
@@ -34,7 +34,7 @@ def test_a_share_is_the_fewest_documents_from_its_end_that_have_it(tmp_path, see
     files = ranked_files(tmp_path, values, draws, tokens, files=1 + seed % 4)
     found = find_cut(files, share, from_top=side == "top", keeps_missing=missing == "keep")
     bounds = Bounds(**{side: share}, missing=missing).at({side: found.cut})
-    assert are_within(bounds, values, draws).tolist() == expected.tolist()
+    assert bounds.allow(values, draws).tolist() == expected.tolist()
 
 
 def test_the_search_takes_no_more_memory_for_more_documents(tmp_path):
