@@ -112,6 +112,15 @@ def group_starts(keys: np.ndarray) -> np.ndarray:
     return np.flatnonzero(is_start)
 
 
+def occurrence_numbers(values: np.ndarray) -> np.ndarray:
+    """For each value, which occurrence of it this is: [7, 5, 7, 7] gives [1, 1, 2, 3]."""
+    order = np.argsort(values, kind="stable")
+    in_order = values[order]
+    numbers = np.empty(len(values), np.uint32)
+    numbers[order] = np.arange(1, len(values) + 1) - in_order.searchsorted(in_order)
+    return numbers
+
+
 def reduce_groups(records: Batches, combine: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> Iterator[np.ndarray]:
     """One record for each key of sorted records.
 

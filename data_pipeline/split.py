@@ -25,6 +25,7 @@ from data_pipeline.sources.jsonl import locate_jsonl
 from data_pipeline.sources.parquet import read_parquet
 from data_pipeline.sources.records import Record, Skipped
 from data_pipeline.sources.rows import as_copy
+from data_pipeline.spill import occurrence_numbers
 from data_pipeline.tables import write_rows
 
 SPLITTABLE_FORMATS = ("jsonl", "parquet")
@@ -76,15 +77,6 @@ def extract_piece(
     tally = Tally(on_progress)
     write_rows(out, EXTRACTED, (as_document(record, extraction) for record in tally.documents_among(records)))
     return tally.counts | {"problems": []}
-
-
-def occurrence_numbers(values: np.ndarray) -> np.ndarray:
-    """For each value, which occurrence of it this is: [7, 5, 7, 7] gives [1, 1, 2, 3]."""
-    order = np.argsort(values, kind="stable")
-    in_order = values[order]
-    numbers = np.empty(len(values), np.uint32)
-    numbers[order] = np.arange(1, len(values) + 1) - in_order.searchsorted(in_order)
-    return numbers
 
 
 def _located_records(path: Path, extraction: Extraction, start: int) -> Iterator[tuple[int, Record | Skipped]]:

@@ -26,7 +26,7 @@ import numpy as np
 from data_pipeline import DataError
 from data_pipeline.draws import EARLIER, KEPT_ID, DrawnShard, Sampling, draw, earlier_copies, kept_ids, read_pieces
 from data_pipeline.masks import read_copies, read_kept_rows
-from data_pipeline.spill import mix_bits, scratch_in, sort
+from data_pipeline.spill import mix_bits, occurrence_numbers, scratch_in, sort
 from data_pipeline.tables import hash_ids, read_column
 from data_pipeline.tokens import StoredTokens
 
@@ -109,9 +109,8 @@ def shuffled_documents(shard: TokenShard, end_of_text: int, dtype: str) -> Itera
     separator = np.array([end_of_text], dtype)
     rows = read_kept_rows(shard.mask)
     ids = hash_ids(shard.documents)[rows]
-    order = np.argsort(ids, kind="stable")
     # Equal ids are told apart, or copies would stay together.
-    ids[order] += (np.arange(len(ids)) - np.searchsorted(ids[order], ids[order])).astype(np.uint64)
+    ids += occurrence_numbers(ids) - 1
     for row in rows[np.argsort(mix_bits(ids), kind="stable")]:
         yield np.concatenate([tokens.of_document(row), separator])
 

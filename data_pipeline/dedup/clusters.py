@@ -21,6 +21,7 @@ from data_pipeline.spill import (
     records_of,
     reduce_groups,
     scratch_in,
+    shards_and_rows,
     sort,
 )
 from data_pipeline.tables import count_rows, write_columns
@@ -49,9 +50,12 @@ def write_clusters(documents: Sequence[Path], matches: Sequence[Path], outs: Seq
 
 def edges_of(matches: Sequence[Path]) -> Iterator[np.ndarray]:
     for batch in all_matches(matches):
-        yield edges_between(
-            places_of(batch["shard"], batch["row"]), places_of(batch["first_shard"], batch["first_row"])
-        )
+        yield edges_between(*_places_in(batch))
+
+
+def _places_in(matches: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of the matches' repeats, and those of their first occurrences."""
+    return places_of(matches["shard"], matches["row"]), places_of(matches["first_shard"], matches["first_row"])
 
 
 def members_in(documents: Mapping[int, Path], roots: Batches) -> Iterator[np.ndarray]:
@@ -100,18 +104,16 @@ def kept_copy_of(document: Place, matches: Sequence[Path], is_duplicate: Callabl
     """
     if not is_duplicate(document):
         return None
-    # A place is packed into one number, with the shard in the upper half.
-    reached = frontier = np.array([document.shard << 32 | document.row])
+    reached = frontier = places_of(document.shard, np.array([document.row]))
     while len(frontier):
         neighbours = []
         for batch in all_matches(matches):
-            repeats = batch["shard"].astype(np.int64) << 32 | batch["row"]
-            firsts = batch["first_shard"].astype(np.int64) << 32 | batch["first_row"]
+            repeats, firsts = _places_in(batch)
             neighbours += [firsts[np.isin(repeats, frontier)], repeats[np.isin(firsts, frontier)]]
         frontier = np.setdiff1d(np.concatenate(neighbours), reached)
         reached = np.union1d(reached, frontier)
-        for number in frontier.tolist():
-            member = Place(*divmod(number, 2**32))
+        shards, rows = shards_and_rows(frontier)
+        for member in map(Place, shards.tolist(), rows.tolist()):
             if not is_duplicate(member):
                 return member
     raise ValueError("the matches are not those that the clusters were made from")

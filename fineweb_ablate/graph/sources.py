@@ -11,7 +11,8 @@ import numpy as np
 from data_pipeline.extract import Extraction
 from data_pipeline.extractors import EXTRACTORS
 from data_pipeline.sources.compression import DECOMPRESSORS
-from data_pipeline.split import SPLITTABLE_FORMATS, occurrence_numbers
+from data_pipeline.spill import occurrence_numbers
+from data_pipeline.split import SPLITTABLE_FORMATS
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.graph.grouping import MOST_PIECES_OF_A_STREAM, MOST_SHARDS_OF_FEW_FILES, group_files
 from fineweb_ablate.graph.input_files import Inputs, find_inputs
