@@ -114,7 +114,14 @@ def _is_model(folder: Path) -> bool:
 def _in_table(file: Path) -> list[Checkpoint]:
     # These load pandas, which a folder of checkpoints does without.
     from fineweb_ablate.verdicts.errors import ScoresError
-    from fineweb_ablate.verdicts.score_rows import cells_by_column, possible_headers, rows_of, runs_in, text_of
+    from fineweb_ablate.verdicts.score_rows import (
+        cells_by_column,
+        possible_headers,
+        rows_of,
+        runs_in,
+        text_of,
+        why_no_header,
+    )
 
     with text_of(file) as text:
         for line, header in possible_headers(text):
@@ -123,10 +130,8 @@ def _in_table(file: Path) -> list[Checkpoint]:
                 rows = rows_of(text, header.separator, after_line=line)
                 break
         else:
-            first_line = text.strip().partition("\n")[0]
-            raise ScoresError(
-                f"no line has the column titles variant, seed and path. The first is {first_line!r:.120}."
-            )
+            names_runs = any("seed" in header.columns for _, header in possible_headers(text))
+            raise ScoresError(why_no_header(text, ["variant", "seed", "path"] if names_runs else ["variant", "seed"]))
         cells = cells_by_column(header, rows, [*header.run_columns, path_column])
         paths = cells.pop(path_column)
         setting_columns = [column for column in cells if column not in ("variant", "seed", "step", "tokens", "run")]

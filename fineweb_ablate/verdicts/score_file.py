@@ -28,6 +28,7 @@ from fineweb_ablate.verdicts.score_rows import (
     score_column,
     table_of,
     text_of,
+    why_no_header,
     with_index_as_columns,
 )
 from fineweb_ablate.verdicts.task_tables import long_table, wide_table, with_task_columns
@@ -53,12 +54,12 @@ def read_score_file(
     with text_of(path) as text:
         headers = list(possible_headers(text, column))
         if not headers:
-            raise _no_header(text)
+            raise ScoresError(why_no_header(text, ["variant", "seed"]))
         line, header = next((found for found in headers if found[1].column in found[1].columns), headers[0])
         rows = list(rows_of(text, header.separator, after_line=line))
         frame = _scores_in_any_shape(header, rows, column, tasks, with_tasks)
         if frame is None:
-            raise _no_header(text, hint=" To judge another column, name it with score_column=.")
+            raise _no_scores(header)
         return frame
 
 
@@ -105,8 +106,8 @@ def _scores_in_any_shape(
     return wide_table(header, rows, tasks)
 
 
-def _no_header(text: str, hint: str = "") -> ScoresError:
-    first_line = text.strip().partition("\n")[0]
-    return ScoresError(
-        f"no line has the column titles variant, seed and score. The first is {first_line!r:.120}.{hint}"
-    )
+def _no_scores(header: Header) -> ScoresError:
+    problem = f"{header.place} has no column score."
+    if others := [title for title in header.columns if title and title not in header.run_columns]:
+        problem += f" To judge another column, name it with score_column=. The others are {', '.join(others)!r:.200}."
+    return ScoresError(problem)

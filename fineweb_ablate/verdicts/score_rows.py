@@ -8,7 +8,7 @@ import csv
 import io
 import math
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import zip_longest
 from pathlib import Path
@@ -27,7 +27,7 @@ SEPARATORS = ",;\t|"
 # How people name metrics in which lower is better, in a column `metric`.
 LOWER_IS_BETTER = re.compile("loss|perplexity|ppl|bits.per|bpb", re.IGNORECASE)
 # Further words that say so in the title of the deciding column.
-LOWER_IN_A_TITLE = re.compile(r"(?<![a-z])(nll|bpc|ce|entropy|err|error)(?![a-z])")
+LOWER_IN_A_TITLE = re.compile(r"(?<![a-z])(nll|bpc|ce|xent|entropy|err|error)(?![a-z])")
 # What stands in for the score of a run that failed.
 NO_SCORE = {"", "-", "na", "n/a", "#n/a", "nan", "inf", "-inf", "null", "none", "failed", "diverged"}
 TOTALS = {"total", "grand total", "average", "avg", "mean"}
@@ -109,6 +109,24 @@ def possible_headers(text: str, column: str | None = None) -> Iterator[tuple[int
         header = Header(f"line {number}", separator, columns, column=column or score_column(columns) or "score")
         if "variant" in columns and ("seed" in columns or header.has_scales):
             yield number, header
+
+
+def why_no_header(text: str, needed: Sequence[str]) -> str:
+    """Which of the needed titles are missing from the line that has the most of them."""
+
+    def missing_from(titles: list[str]) -> list[str]:
+        columns = [column_name(title) for title in titles]
+        return [title for title in needed if title not in columns]
+
+    number, _, titles = min(possible_titles(text), key=lambda found: len(missing_from(found[2])))
+    missing = missing_from(titles)
+    if len(missing) == len(needed):
+        first_line = text.strip().partition("\n")[0]
+        listed = f"{', '.join(needed[:-1])} and {needed[-1]}"
+        return f"no line has the column titles {listed}. The first is {first_line!r:.120}."
+    return (
+        f"line {number} has no column {' or '.join(missing)}. Its titles are {', '.join(filter(None, titles))!r:.200}."
+    )
 
 
 def table_of(header: Header, rows: Iterable[tuple[str, list[str]]]) -> pd.DataFrame:

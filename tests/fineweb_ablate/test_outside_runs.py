@@ -119,6 +119,16 @@ def test_a_table_finds_the_same_scores_with_no_experiment(scored, folder):
     assert output["verdicts"]["other"]["delta"] == scored[1]["verdicts"][FILTERED]["delta"]
 
 
+@pytest.mark.parametrize(
+    ("titles", "missing"),
+    [("variant,seed,folder", "path"), ("variant,checkpoint", "seed"), ("run,seed,path", "variant")],
+)
+def test_a_table_that_lacks_a_column_is_told_which(tmp_path, titles, missing):
+    write_files(tmp_path, {"list.csv": f"{titles}\n"})
+    with pytest.raises(UserError, match=rf"line 1 has no column {missing}\."):
+        list_checkpoints(tmp_path / "list.csv")
+
+
 def test_a_report_says_which_checkpoints_it_has_not_seen(folder):
     shutil.copy(folder / "runs/raw-seed-1/checkpoint-10/model.safetensors", folder / "runs/raw-seed-1/checkpoint-15")
     shutil.copytree(folder / "runs/raw-seed-2/checkpoint-10", folder / "runs/raw-seed-3/checkpoint-10")

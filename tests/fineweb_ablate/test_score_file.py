@@ -31,6 +31,12 @@ def report(capfd):
     return run
 
 
+@pytest.mark.parametrize("title", ["eval_xent", "CE", "valLoss"])
+def test_a_title_of_a_loss_turns_the_verdicts_round(report, title):
+    verdicts = report(CLEAN.replace("score", title), f"score_column={title}")["verdicts"]
+    assert {name: row["verdict"] for name, row in verdicts.items()} == {"c4": "drop", "wet": "keep"}
+
+
 def test_the_command_and_the_function_agree(report):
     output, expected = report(CLEAN), decide(pd.DataFrame(ROWS, columns=["variant", "seed", "score"]), "base")
     assert {name: row["verdict"] for name, row in output["verdicts"].items()} == {"c4": "keep", "wet": "drop"}
@@ -67,7 +73,15 @@ def test_a_file_as_spreadsheets_save_it_reads_the_same(
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (CLEAN.replace("score", "acc"), "no line has the column titles variant, seed and score"),
+        (CLEAN.replace("score", "acc"), "name it with score_column=. The others are 'acc'."),
+        ("variant,seed\na,1\nb,1", "line 1 has no column score.\n"),
+        (CLEAN.replace("variant", "dataset"), "line 1 has no column variant. Its titles are 'dataset, seed, score'."),
+        (
+            "\ufeffMay, June\r\nVariant;Rep;Score;\r\na;1;4,5;",
+            "line 2 has no column seed. Its titles are 'Variant, Rep, Score'.",
+        ),
+        ("run,score\na-seed-1,4", "no line has the column titles variant and seed. The first is 'run,score'."),
+        ("", "no line has the column titles variant and seed."),
         (CLEAN.replace("42.5", "42,5"), "line 3 has a cell with no column title"),
         (CLEAN.replace("42.5", '"42,5"'), "line 3 has the score '42,5', whose comma"),
         ('variant,seed,score\na,1,"1,234"\na,2,987', "line 2 has the score '1,234', whose comma"),
