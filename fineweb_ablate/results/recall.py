@@ -21,7 +21,7 @@ from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.inputs.network import offline
 from fineweb_ablate.library_errors import USER_ERRORS
 from fineweb_ablate.results.catalog import Catalog, Judging, StoredExperiment
-from fineweb_ablate.results.catalog_files import save_catalog
+from fineweb_ablate.results.catalog_files import read_latest, save_catalog
 from fineweb_ablate.results.cataloguing import catalog_of, judging_of
 from fineweb_ablate.results.changes import change_notes
 from fineweb_ablate.results.checkpoint_catalog import current_catalog
@@ -33,6 +33,7 @@ from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import (
     SEARCH_SUFFIX,
     Record,
+    experiment_id,
     read_record,
     read_records,
 )
@@ -93,10 +94,10 @@ def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
             # The same line, typed in another folder or with the workdir moved.
             if not is_equal:
                 raise
-    found_note = f"This is about the latest experiment that fits: {fitting[0][0].command_line}"
-    return [
-        _with_typed_overrides(_with_changes(record, catalog, store, found_note), typed) for record, catalog in fitting
-    ]
+    notes = [f"This is about the latest experiment that fits: {fitting[0][0].command_line}"]
+    if needs_results and not given:
+        notes += _notes_on_a_later_one(fitting[0][0], store)
+    return [_with_typed_overrides(_with_changes(record, catalog, store, *notes), typed) for record, catalog in fitting]
 
 
 def recall_by_name(workdir: Path, wanted: str | None) -> StoredExperiment:
@@ -222,6 +223,17 @@ def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[t
             found = [(other, catalog_for(other, store, needs_results)) for other in siblings]
             pairs = [(record, catalog), *((other, known) for other, known in found if known)]
             return sorted(pairs, key=lambda pair: pair[1].sweep_position)
+    return []
+
+
+def _notes_on_a_later_one(reported: Record, store: Store) -> list[str]:
+    """So that earlier verdicts are not taken for those of an experiment whose jobs still wait, or have failed."""
+    for record in read_records(store.folder):
+        if record.last_used <= reported.last_used:
+            break
+        is_another = experiment_id(record.id) != experiment_id(reported.id) and not _is_sibling(reported, record)
+        if is_another and (catalog := read_latest(store, record.id)) and catalog.makes_runs:
+            return [f"A later experiment has no results yet, and `status` shows why: {record.command_line}"]
     return []
 
 

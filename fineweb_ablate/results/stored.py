@@ -122,7 +122,8 @@ def _check_there_is_something_to_judge(
         )
         raise UserError(
             f"{experiment.store.folder} holds no scored run of {catalog.name} with these settings{example}. "
-            "Give `report` the overrides that `run` had, or use `run`."
+            "If it has been started, `status` shows how far it is. Otherwise use `run`, or give `report` the overrides "
+            "that `run` had."
         )
     has_pairs = any(pairs_of(finished, variant, reference) for variant, reference in catalog.references.items())
     if with_other_settings and catalog.references and not (has_pairs or experiment.narrowed_to or catalog.outside):

@@ -98,6 +98,20 @@ def test_it_is_judged_anew_without_its_inputs(finished, copy, arguments):
     assert "baseline" in ablate("report", *arguments, "baseline=absent", cwd=copy, status=2).stderr
 
 
+def test_a_report_names_the_later_experiment_that_it_passes_over(finished, copy):
+    def notes_on_it():
+        output = ablate_json("report", cwd=copy)
+        assert results(output) == results(finished[1])
+        return [note for note in output["notes"] if "no results yet" in note]
+
+    ablate("data", *RUN, "scale.train.steps=50000", cwd=copy)
+    assert not notes_on_it()
+    assert "tokens" in ablate("run", *RUN, "scale.train.steps=50000", cwd=copy, status=2).stderr
+    (note,) = notes_on_it()
+    assert "scale.train.steps=50000" in note
+    assert "`status` shows" in ablate("report", *RUN, "scale.train.steps=50000", cwd=copy, status=2).stderr
+
+
 def test_a_mistyped_command_is_not_answered_with_another_experiment(copy):
     assert "Unknown key typo" in ablate("report", *RUN, "typo=1", cwd=copy, status=2).stderr
     assert "no scored run" in ablate("report", "experiment=demo", "eval.data=packaged", cwd=copy, status=2).stderr
