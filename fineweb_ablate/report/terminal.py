@@ -56,6 +56,8 @@ def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableT
             parts.append(render(tables[name]))
             if name == "sweep":
                 parts.append(words.on_sweep(findings))
+            elif name == "paper":
+                parts.append(words.ON_THE_PAPER)
             elif name == "ladder_agreement":
                 parts.append(ladder_words.ON_AGREEMENT)
     parts += [render(tables[name]) for name in ("shares", "bands") if name in tables]

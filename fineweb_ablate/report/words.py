@@ -8,6 +8,9 @@ from fineweb_ablate.report import ladder_words
 from fineweb_ablate.results.findings import Findings
 
 ON_TOKENS_REMOVED = '"tokens removed" is a share of the tokens that the variant under "against" keeps.'
+ON_THE_PAPER = (
+    'Scores are accuracy, whichever metric decides the verdicts. They and the tokens "removed" are in per cent.'
+)
 GAINS_TOO_LITTLE = "Gains less than experiment.min_gain."
 ON_TASK_INTERVALS = (
     "A positive gain is better. One task's intervals hold together, as the verdicts' do, but do not allow for the "

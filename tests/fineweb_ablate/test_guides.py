@@ -58,7 +58,9 @@ def test_test_a_filter(followed, tmp_path):
 
 def test_reproduce_the_paper(followed):
     few_pages = ["source.format=jsonl", "source.path=pages.jsonl", "experiment.seeds=[1]"]
-    assert "| all_three | 43.02 |" in followed("reproduce-the-paper", [*LIKE_THE_SCREEN, *few_pages])
+    printed = followed("reproduce-the-paper", [*LIKE_THE_SCREEN, *few_pages])
+    assert "| all_three | 43.02 |" in printed
+    assert "Scores are accuracy, whichever metric decides" in printed
 
 
 def test_plan_a_budget(followed):

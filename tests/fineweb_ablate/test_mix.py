@@ -3,6 +3,7 @@
 import json
 import shutil
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -58,6 +59,8 @@ def test_the_ingredient_that_the_target_needs_gets_all_that_its_supply_allows(se
     assert output["confirmation"]["verdict"] == "keep" and output["confirmation"]["against"] == "natural"
     assert "The supply limits the weight of numbers" in " ".join(output["notes"])
     assert "second copies" not in " ".join(output["notes"])
+    # No benchmark is scored, so the paper's rule has no accuracy to go by.
+    assert "the better mean held-out bits per byte" in Path(output["report"]).read_text()
     trials = pd.DataFrame(output["trials"])
     assert len(trials) == 8 and (trials["w_numbers"] <= rows["numbers"]["limit"] + 1e-4).all()
     assert trials["held_out_bits_per_byte"].tolist() == trials["held_out:numbers"].tolist()
@@ -135,7 +138,7 @@ def test_labels_stay_with_their_documents_through_a_pool(tmp_path, source):
         (["variant=raw"], "mix needs ingredients"),
         (["variant=raw", "mix.by=wrods"], "Did you mean 'words'"),
         (["variant=raw", "mix.by=domain"], "give mix.by=input.domain"),
-        (["variant=raw", "mix.by=topic", "mix.tokens=1e9"], "that leaves no choice"),
+        (["variant=raw", "mix.by=topic", "mix.tokens=1e9"], "lower mix.tokens in proportion"),
         (["variant=raw", "mix.by=topic", "out=crawl.jsonl"], "NAME.yaml"),
         (["variant=raw", "mix.by=topic", "seed=1"], "chooses its own seeds"),
     ],

@@ -81,10 +81,13 @@ class Room:
 
     def _check(self, supply: int) -> None:
         if self._limits.sum() <= 1:
-            raise UserError(
+            problem = (
                 f"The ingredients have {supply:,} tokens, and the weights are for a training of {self.tokens:,}. With "
                 f"mix.max_epochs={self.most_epochs:g}, that leaves no choice. Add input files, or raise mix.max_epochs."
             )
+            if self.tokens > self.tokens_of_a_run:
+                problem += " If the input is only a sample of your corpus, lower mix.tokens in proportion."
+            raise UserError(problem)
         if len(self.limits) < 2:
             raise UserError(f"There is nothing to mix, since these have too few tokens: {', '.join(self.too_small)}.")
         if len(self.limits) * self._least > 1 / 3:
