@@ -260,6 +260,7 @@ def test_a_search_submits_a_round_and_goes_on_from_its_scores(copy):
     ("setting", "message"),
     [
         ("executor.stages.all.partition=absent", "invalid partition"),
+        ("executor.stages.data.partition=absent", "Nothing was submitted"),
         ("executor.stages.train.gpus=8", "executor.gpus"),
         ("executor.stages.trian.hours=1", "'train'"),
         ('executor.stages.all.account="a\n#SBATCH --exclusive"', "executor.stages.all.account"),

@@ -349,9 +349,8 @@ class SlurmExecutor:
                     "It asks for GPUs in the default partition. If they are in another, name that in "
                     "executor.stages.NAME.partition, for train, eval, classify and model_edit."
                 )
-            error.add_note(
-                f"Stopped at: {record.label}. The {len(self.submitted)} jobs or arrays before it stay queued."
-            )
+            queued = f"The {len(self.submitted)} jobs or arrays before it stay queued."
+            error.add_note(f"Stopped at: {record.label}. {queued if self.submitted else 'Nothing was submitted.'}")
             raise
         for element, job_id in zip(elements, ids, strict=True):
             element.id = job_id

@@ -57,7 +57,8 @@ def sbatch(
     except FailedJobError as error:
         if limit := LIMIT_REACHED.search(str(error)):
             raise TooManyJobs(f"Slurm takes no more jobs ({limit[0]})") from error
-        raise UserError(f"Slurm refuses the job: {error}") from error
+        advice = "executor.stages sets each job's partition, account and resources, and `doctor` checks them all."
+        raise UserError(f"Slurm refuses the job: {error}\n{advice}") from error
 
 
 def refusal_of(resources: Resources, nodes: int) -> str | None:
