@@ -51,6 +51,11 @@ def some_of(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
 
 
+def counted(number: int, one: str, many: str | None = None) -> str:
+    """A number and the words that agree with it: "1 run", "1,200 runs". Give `many` unless it is `one` with an s."""
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
 def first_line_of(error: Exception) -> str:
     """A library's error, short enough to quote within a sentence."""
     return str(error).strip().partition("\n")[0] or type(error).__name__

@@ -5,6 +5,7 @@ from fineweb_ablate.executors.slurm.client import CANNOT_ASK, ask
 from fineweb_ablate.executors.slurm.queue import Queue, job_ids
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.store.records import SEARCH_SUFFIX, experiment_id, request_cancellation
+from fineweb_ablate.text import counted
 
 
 def cancel(stored: StoredExperiment) -> Outcome:
@@ -22,7 +23,7 @@ def cancel(stored: StoredExperiment) -> Outcome:
         cancelled = []
         notes.append(f"Slurm has cancelled nothing, and unfinished jobs may still be in its queue. {error}")
     name = stored.catalog.name.removesuffix(SEARCH_SUFFIX)
-    lines = [f"Cancelled {len(cancelled)} Slurm jobs or arrays of {name}."]
+    lines = [f"Cancelled {counted(len(cancelled), 'Slurm job or array', 'Slurm jobs or arrays')} of {name}."]
     if not stored.is_narrowed and request_cancellation(stored.store.folder, stored.record_id):
         lines.append("Any command that is running it will stop. Training saves first, and finished work is kept.")
     return Outcome({"cancelled": cancelled}, [*lines], notes)

@@ -23,6 +23,7 @@ from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.forecast import FORECAST_FORMAT
 from fineweb_ablate.stages.measure import MEASURE
 from fineweb_ablate.store.user_files import write_user_file
+from fineweb_ablate.text import counted
 from fineweb_ablate.workflow.documents import Documents
 from fineweb_ablate.workflow.order import Workflow
 
@@ -78,7 +79,8 @@ def discover(experiment: Experiment, documents: Documents, workflow: Workflow) -
         text = _experiment_file(experiment.recipes[settings.bad], rules, config)
         summary["out"] = str(write_user_file(out, text, config.store))
         command = f"fineweb-ablate run --config-dir {out.parent.parent} experiment={out.stem}"
-        conclusion = f"Wrote {len(rules)} rules to {out}. A difference is not yet a gain, so test them: {command}"
+        wrote = f"Wrote {counted(len(rules), 'rule')} to {out}."
+        conclusion = f"{wrote} A difference is not yet a gain, so test {'it' if len(rules) == 1 else 'them'}: {command}"
     else:
         conclusion = "Nothing is proposed: no threshold removes clearly more of the bad corpus than of the good one."
         if out.exists():

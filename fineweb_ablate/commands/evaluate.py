@@ -9,6 +9,7 @@ from fineweb_ablate.report import terminal
 from fineweb_ablate.results import notes
 from fineweb_ablate.results.scores import read_checkpoint
 from fineweb_ablate.store.reader import Store
+from fineweb_ablate.text import counted
 from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.workflow.checkpoints import score_checkpoints
 from fineweb_ablate.workflow.order import Workflow
@@ -61,6 +62,6 @@ def _notes_on_held_out(graph: Graph) -> list[str]:
         return []
     passages = graph.item_entries[HELD_OUT].counts["items"]
     return [
-        f"Besides the tasks, this scores {passages:,} passages of held-out text, for held_out_bits_per_byte. "
+        f"Besides the tasks, this scores {counted(passages, 'passage')} of held-out text, for held_out_bits_per_byte. "
         "eval.held_out=null leaves them out."
     ]

@@ -23,7 +23,7 @@ from fineweb_ablate.store.locks import delete_if_idle
 from fineweb_ablate.store.marks import MARKS_FOLDER
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import Record, read_records, record_file, records_lock
-from fineweb_ablate.text import unknown
+from fineweb_ablate.text import counted, unknown
 
 # A listing pins a data set's or a model's commit, and is small.
 NEVER_DELETED = ("listing",)
@@ -208,6 +208,6 @@ def _display(summary: dict[str, Any]) -> list[Any]:
         [Column("unused"), Column("entries", ","), Column("MB", ",.1f")],
         [[stage, totals["entries"], totals["bytes"] / 1e6] for stage, totals in summary["unused"].items()],
     )
-    amount = f"{summary['entries']:,} entries, {summary['bytes'] / 1e6:,.1f} MB"
+    amount = f"{counted(summary['entries'], 'entry', 'entries')}, {summary['bytes'] / 1e6:,.1f} MB"
     conclusion = f"Deleted {amount}." if summary["deleted"] else f"Dry run: delete=true would delete {amount}."
     return [*(render(table) for table in (experiments, unused) if table.rows), conclusion]

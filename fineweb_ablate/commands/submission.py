@@ -24,7 +24,7 @@ from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report import terminal
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.records import Recorder, experiment_id
-from fineweb_ablate.text import printable
+from fineweb_ablate.text import counted, printable
 from fineweb_ablate.workflow.enough_files import is_settled, notes_on_sample
 from fineweb_ablate.workflow.order import Workflow
 
@@ -138,7 +138,8 @@ def _in_a_job(act: Callable[[Command, Workflow], Outcome], command_name: str, wo
 def _receipt(slurm: SlurmExecutor, has_status: bool) -> Outcome:
     """The jobs that were submitted, and how to follow them."""
     already_queued = job_ids(slurm.already_queued)
-    message = f"Submitted {len(slurm.submitted)} jobs or arrays; {len(already_queued)} were queued already."
+    submitted = counted(len(slurm.submitted), "job or array", "jobs or arrays")
+    message = f"Submitted {submitted}; {counted(len(already_queued), 'was', 'were')} queued already."
     if has_status:
         message += " `status` follows them."
     else:

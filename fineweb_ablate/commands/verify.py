@@ -20,6 +20,7 @@ from fineweb_ablate.store.damage import describe_suspects, marked_entries, suspe
 from fineweb_ablate.store.entries import MANIFEST, MISSING, Entry, Faults
 from fineweb_ablate.store.files import read_versioned
 from fineweb_ablate.store.keys import KEY_PATTERN
+from fineweb_ablate.text import counted
 from training.config import LOG
 
 
@@ -139,9 +140,10 @@ def _display(summary: dict[str, Any]) -> list[Any]:
     rows += [[None, None, row["file"], f"damaged replies: {row['replies']:,}"] for row in summary["damaged_replies"]]
     other_files = len(summary["damaged_files"]) + len(summary["damaged_replies"])
     table = [render(Table(text_columns("entry", "task", "file", "fault"), rows))] if rows else []
+    checked = counted(summary["entries"], "entry", "entries")
     conclusion = (
-        f"Checked {summary['entries']:,} entries, {summary['checked_in_part']:,} of them only in part. "
-        f"Damaged: {len(summary['damaged']):,} entries and {other_files:,} other files."
+        f"Checked {checked}, {summary['checked_in_part']:,} of them only in part. "
+        f"Damaged: {counted(len(summary['damaged']), 'entry', 'entries')} and {counted(other_files, 'other file')}."
     )
     return [*table, conclusion]
 
@@ -173,7 +175,8 @@ def _notes(summary: dict[str, Any], findings: list[Finding], labels: Mapping[str
             "and the fingerprints of streams, mixes, items and tokenizers."
         )
     if summary["runs_without_checkpoints"]:
-        notes.append(f"{summary['runs_without_checkpoints']:,} runs lack some checkpoints, which is not damage.")
+        runs = counted(summary["runs_without_checkpoints"], "run lacks", "runs lack")
+        notes.append(f"{runs} some checkpoints, which is not damage.")
     return notes
 
 

@@ -13,7 +13,7 @@ from fineweb_ablate.results.comparisons import Comparisons
 from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.results.scores import corpus_shares_of
 from fineweb_ablate.store.records import SEARCH_SUFFIX
-from fineweb_ablate.text import printable
+from fineweb_ablate.text import counted, printable
 from fineweb_ablate.verdicts.interval import ERROR_RATE, error_rate
 from fineweb_ablate.verdicts.metrics import METRICS
 
@@ -39,14 +39,14 @@ def methods(findings: Findings) -> str:
 def _training(findings: Findings) -> Iterator[str]:
     catalog = findings.catalog
     if not catalog:
-        yield f"We analysed the scores of {_count(len(findings.runs), 'training run')}."
+        yield f"We analysed the scores of {counted(len(findings.runs), 'training run')}."
         return
     if catalog.outside:
         yield from _outside_training(findings, catalog, catalog.outside)
         return
     training, scale = catalog.training, catalog.keyed_settings["scale"]
     # Variants with the same tokens share their runs.
-    models = _count(len({result.key for result in findings.runs}), "Llama-architecture model")
+    models = counted(len({result.key for result in findings.runs}), "Llama-architecture model")
     yield (
         f"We trained {models} of {training.parameters:,} parameters on {training.tokens:,} tokens each "
         f"({training.steps:,} steps of {training.tokens_per_step:,} tokens)."
@@ -69,7 +69,7 @@ def _training(findings: Findings) -> Iterator[str]:
 
 def _outside_training(findings: Findings, catalog: Catalog, outside: OutsideRuns) -> Iterator[str]:
     """Only what the checkpoints themselves show."""
-    runs = _count(len({result.key for result in findings.runs}), "training run")
+    runs = counted(len({result.key for result in findings.runs}), "training run")
     if any(len({kind[key] for kind in outside.conditions.values()}) > 1 for key in ("model", "tokenizer")):
         yield f"We scored the checkpoints of {runs}, which differed in their model or tokenizer."
         return
@@ -83,7 +83,7 @@ def _outside_training(findings: Findings, catalog: Catalog, outside: OutsideRuns
 def _architecture(model: Mapping[str, Any]) -> Iterator[str]:
     """How the model differs from that of the FineWeb ablations, apart from its size."""
     if model.get("kv_heads"):
-        heads = f"{model['heads']} query heads and {_count(model['kv_heads'], 'key-value head')}"
+        heads = f"{model['heads']} query heads and {counted(model['kv_heads'], 'key-value head')}"
         yield f"The models used grouped-query attention, with {heads}."
     if not model.get("tied_embeddings", True):
         yield "The input and output embeddings were not tied."
@@ -142,7 +142,7 @@ def _score(findings: Findings) -> Iterator[str]:
         over = f"the mean of {measure} over {_listed(tasks)}"
         if len(set(task_weights(tasks).values())) > 1:
             over += ", where the tasks of one benchmark count as one"
-    limit = f", on at most {scoring['limit']:,} items per task" if scoring.get("limit") else ""
+    limit = f", on at most {counted(scoring['limit'], 'item')} per task" if scoring.get("limit") else ""
     if limit and "mmlu" in tasks and not scoring.get("pool_subjects"):
         limit += " or MMLU subject"
     yield f"That is {over}{limit}."
@@ -154,8 +154,8 @@ def _factorial_design(findings: Findings, comparisons: Comparisons) -> Iterator[
         return
     runs = sum(result.run.variant in factorial.runs for result in findings.runs)
     yield (
-        f"We tested {_count(len(factorial.measured), 'candidate step')} in a factorial design of {runs} runs, laid out "
-        "by a search for D-optimality, in which each run had a subset of the candidates and a seed of its own."
+        f"We tested {counted(len(factorial.measured), 'candidate step')} in a factorial design of {runs} runs, laid "
+        "out by a search for D-optimality, in which each run had a subset of the candidates and a seed of its own."
     )
     yield (
         "A candidate's gain is its coefficient in a least-squares fit of additive effects, that is, its mean effect "
@@ -299,11 +299,7 @@ def _listed(names: Iterable[str]) -> str:
 
 
 def _span(counts: Collection[int], noun: str) -> str:
-    return _count(min(counts), noun) if len(set(counts)) == 1 else f"{min(counts)} to {max(counts)} {noun}s"
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return counted(min(counts), noun) if len(set(counts)) == 1 else f"{min(counts)} to {max(counts)} {noun}s"
 
 
 def _per_cent(share: float) -> str:

@@ -16,7 +16,7 @@ from fineweb_ablate.results.funnel import Funnel, Supply, read_funnels, read_sup
 from fineweb_ablate.results.rewrites import on_rejections, on_rewrites
 from fineweb_ablate.results.rule_figures import notes_on_missing_values, notes_on_shares
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.text import BEFORE_QUOTATION, public
+from fineweb_ablate.text import BEFORE_QUOTATION, counted, public
 
 PAPER_PARAMETERS = 1.7e9
 PAPER_TOKENS = 28e9
@@ -50,9 +50,11 @@ def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
         default=0,
     )
     if past_limits:
-        notes.append(f"{past_limits:,} records are past the limits on size or nesting, and are counted as dropped.")
+        records = counted(past_limits, "record is", "records are")
+        notes.append(f"{records} past the limits on size or nesting, and counted as dropped.")
     if without_url := max((funnel.without_url for funnel in funnels.values()), default=0):
-        notes.append(f"{without_url:,} documents have no URL, and pass any URL filter.")
+        documents = counted(without_url, "document has no URL, and passes", "documents have no URL, and pass")
+        notes.append(f"{documents} any URL filter.")
     if errors := [
         funnel.tokens_kept_error / funnel.tokens_kept for funnel in funnels.values() if funnel.tokens_kept_error
     ]:
@@ -92,7 +94,7 @@ def on_decontamination(experiment: Experiment, recipes: Mapping[str, RecipeEntri
             if not (isinstance(step, Decontaminate) and index and store.has_counts(index)):
                 continue
             counts, benchmarks = store.counts(index), step.benchmarks or settings.all_tasks
-            note = f"{step.name} looks for {counts['items']:,} items of {', '.join(map(public, benchmarks))}."
+            note = f"{step.name} looks for {counted(counts['items'], 'item')} of {', '.join(map(public, benchmarks))}."
             if too_short := counts["items"] - counts["long_enough"]:
                 note += f" {too_short:,} are too short to look for."
             if settings.data == "packaged" and TASKS.keys() & benchmarks:
@@ -135,7 +137,7 @@ def on_items(config: Config, items: Mapping[str, str], store: Store) -> list[str
     elif added := [task for task in settings.tasks if task not in TASKS]:
         differences.append(f"the means include {', '.join(added)}")
     if settings.limit != PAPER_ITEMS:
-        differences.append(f"up to {settings.limit:,} items a task, not {PAPER_ITEMS:,}")
+        differences.append(f"up to {counted(settings.limit, 'item')} a task, not {PAPER_ITEMS:,}")
     if settings.pool_subjects and "mmlu" in items:
         differences.append("MMLU's subjects pooled")
     if settings.data == "packaged" and items.keys() & {"arc_easy", "arc_challenge"}:

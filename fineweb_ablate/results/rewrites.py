@@ -17,7 +17,7 @@ from typing import Any
 from data_pipeline.rewriting import FAULTS
 from fineweb_ablate.results.catalog import RecipeEntries
 from fineweb_ablate.store.reader import Store
-from fineweb_ablate.text import BEFORE_QUOTATION
+from fineweb_ablate.text import BEFORE_QUOTATION, counted
 
 SUMMED = ("documents", "rewritten", "dropped", "pieces", *FAULTS)
 OUTCOME_WORDS = {
@@ -59,8 +59,8 @@ def on_rejections(by_recipe: Mapping[str, Mapping[str, Mapping[str, Any]]]) -> l
 def _note(recipe: str, rule: str, counts: Mapping[str, Any]) -> str:
     return (
         f"The text of {recipe} is model-written: {counts['model']} rewrote {counts['rewritten']:,} of the "
-        f"{counts['documents']:,} documents that reached {rule}. Of {counts['pieces']:,} replies, "
-        f"{', '.join(_faults(counts))}."
+        f"{counted(counts['documents'], 'document')} that reached {rule}. "
+        f"Of {counted(counts['pieces'], 'reply', 'replies')}, {', '.join(_faults(counts))}."
     )
 
 

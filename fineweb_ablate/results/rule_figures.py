@@ -145,9 +145,10 @@ def notes_on_missing_values(by_variant: Mapping[str, Iterable[MissingValues]]) -
         if not count.missing:
             continue
         fate = {0: "keeps them", count.missing: "drops them"}.get(count.dropped, f"drops {count.dropped:,} of them")
+        have = "has" if count.missing == 1 else "have"
         notes.append(
             f"In {', '.join(variants)}, {count.missing:,} of the {count.documents:,} documents that reach the rule "
-            f"{count.rule} have no usable value in the column {count.column}, and it {fate}."
+            f"{count.rule} {have} no usable value in the column {count.column}, and it {fate}."
         )
     return notes
 

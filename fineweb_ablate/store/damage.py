@@ -9,6 +9,7 @@ from fineweb_ablate.store.checksums import has_checksums
 from fineweb_ablate.store.entries import CHANGED, Entry, Faults, stored_manifests
 from fineweb_ablate.store.marks import MARKS_FOLDER, read_mark
 from fineweb_ablate.store.tasks import Read
+from fineweb_ablate.text import counted
 
 FILES_NAMED = 3
 
@@ -47,7 +48,7 @@ def known_damage(entry: Entry) -> str | None:
 def describe_damage(entry: Entry, faults: Faults) -> str:
     named = [f"{name} {fault}" for name, fault in sorted(faults.items())[:FILES_NAMED]]
     if len(faults) > FILES_NAMED:
-        named.append(f"{len(faults) - FILES_NAMED:,} more files are missing or damaged")
+        named.append(f"{counted(len(faults) - FILES_NAMED, 'more file is', 'more files are')} missing or damaged")
     description = f"{entry.path} is damaged: {'; '.join(named)}."
     if runs := suspect_runs(entry):
         description += f" {describe_suspects(runs)}"

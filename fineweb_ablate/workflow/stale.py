@@ -17,6 +17,7 @@ from fineweb_ablate.store.keys import as_keyed
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.records import Entries, Recorder, read_records
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.text import counted
 
 # Above scale=20m, which takes an H100 a few minutes.
 LARGE_RUN_FLOPS = 2e17
@@ -120,7 +121,7 @@ def _changes(old: Manifest, task: Task) -> Iterator[str]:
         for name, inputs in new["inputs"].items():
             earlier_inputs = old["inputs"].get(name, ())
             if isinstance(inputs, list) and len(inputs) != len(earlier_inputs):
-                yield f"it read {len(earlier_inputs):,} inputs, and now reads {len(inputs):,}"
+                yield f"it read {counted(len(earlier_inputs), 'input')}, and now reads {len(inputs):,}"
                 return
 
 

@@ -15,6 +15,7 @@ from fineweb_ablate.experiment.recipe import Recipe
 from fineweb_ablate.experiment.source import SourceConfig
 from fineweb_ablate.results.recall import stored_as_it_is_now
 from fineweb_ablate.results.stored import collect
+from fineweb_ablate.text import counted
 from fineweb_ablate.workflow.documents import Documents
 
 HELD_OUT_ONE_IN = 5
@@ -58,7 +59,8 @@ def gather(experiment: Experiment, documents: Documents) -> Examples:
         validation_texts = set(validation.texts)
         is_held_out = [text in validation_texts for text in labelled.texts]
         if any(is_held_out):
-            notes.append(f"{sum(is_held_out):,} examples are also in the validation file, and are not trained on.")
+            repeated = counted(sum(is_held_out), "example is", "examples are")
+            notes.append(f"{repeated} also in the validation file, and not trained on.")
     else:
         # By the text, so that copies stay together.
         is_held_out = [xxh3_64_intdigest(text, settings.seed) % HELD_OUT_ONE_IN == 0 for text in labelled.texts]
@@ -87,7 +89,7 @@ def recipes_sampled(experiment: Experiment) -> list[Recipe]:
 
 
 def on_unscored(count: int) -> list[str]:
-    return [f"{count:,} rows have no score, and are left out."] if count else []
+    return [f"{counted(count, 'row has no score, and is', 'rows have no score, and are')} left out."] if count else []
 
 
 def _subset(labelled: Labelled, is_in: list[bool]) -> Labelled:

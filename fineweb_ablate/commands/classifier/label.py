@@ -26,6 +26,7 @@ from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.store.user_files import check_replaceable, write_user_file
+from fineweb_ablate.text import counted
 from fineweb_ablate.workflow.documents import Document, Documents
 
 FORMAT_VERSION = 1
@@ -143,7 +144,8 @@ def _notes(recipe: str, replies: Sequence[Reply], teacher: Teacher, settings: Cl
         )
     unscored = [reply for reply in replies if _score_in(reply) is None]
     if unscored:
-        notes.append(f"{len(unscored):,} documents have no score, and none is guessed. {_example(unscored[0])}")
+        documents_have = counted(len(unscored), "document has", "documents have")
+        notes.append(f"{documents_have} no score, and none is guessed. {_example(unscored[0])}")
     causes = Counter(why_unfinished(reply) for reply in unscored if isinstance(reply, str))
     notes += [f"For {count:,} of them: {cause}" for cause, count in causes.items() if cause]
     return notes

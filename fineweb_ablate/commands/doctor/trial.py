@@ -25,6 +25,7 @@ from fineweb_ablate.stages.torchrun import torchrun
 from fineweb_ablate.stages.train import read_log, train_run
 from fineweb_ablate.store.entries import Entry
 from fineweb_ablate.store.tasks import Output
+from fineweb_ablate.text import counted
 from training.config import TrainConfig, export_name
 
 # These only choose the number of steps. They are round figures for one GPU, and for one thread.
@@ -88,7 +89,8 @@ def _check_collectives(visit: Visit, device: str) -> Check:
         )
     answer = json.loads(answer_file.read_bytes())
     rate = f"{answer['bytes_per_second'] / 1e9:.2f} GB a second"
-    return ok("collectives", f"{answer['ranks']} ranks on {visit.config.executor.nodes} nodes sum {rate}.")
+    nodes = counted(visit.config.executor.nodes, "node")
+    return ok("collectives", f"{answer['ranks']} ranks on {nodes} sum {rate}.")
 
 
 def _train_and_resume(visit: Visit, tokenizer: Entry, device: str) -> Iterator[Check]:

@@ -28,7 +28,7 @@ from fineweb_ablate.graph.sample_size import AUTO
 from fineweb_ablate.report.formats import markdown, markdown_text
 from fineweb_ablate.report.table import GAIN, Column, Table
 from fineweb_ablate.store.user_files import EXPORT_MANIFEST
-from fineweb_ablate.text import public
+from fineweb_ablate.text import counted, public
 
 # Each is titled by its key in the evidence.
 EVIDENCE_COLUMNS = [
@@ -64,7 +64,7 @@ def card(
     paragraphs = [
         _header(name, config.format),
         f"# {markdown_text(name)}",
-        f"{counts.documents:,} documents, chosen with {tool}. The source's terms apply.",
+        f"{counted(counts.documents, 'document')}, chosen with {tool}. The source's terms apply.",
         "## Recipe",
         *_recipe(recipe, config),
         *map(_sentence, notes),

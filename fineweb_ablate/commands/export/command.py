@@ -26,6 +26,7 @@ from fineweb_ablate.results.rule_figures import notes_for_a_card
 from fineweb_ablate.store.files import check_is_folder
 from fineweb_ablate.store.reader import Store
 from fineweb_ablate.store.user_files import EXPORT_CARD, user_folder
+from fineweb_ablate.text import counted
 from fineweb_ablate.workflow.enough_files import notes_on_sample
 from fineweb_ablate.workflow.order import Workflow
 
@@ -126,7 +127,7 @@ def export(experiment: Experiment, workflow: Workflow) -> Outcome:
     }
     if isinstance(parts, MixtureParts):
         summary["ingredients"] = [portion._asdict() for portion in parts.portions]
-    return Outcome(summary, [f"Wrote {counts.documents:,} documents to {folder.location}"], remarks)
+    return Outcome(summary, [f"Wrote {counted(counts.documents, 'document')} to {folder.location}"], remarks)
 
 
 def _exported_variant(experiment: Experiment) -> str:

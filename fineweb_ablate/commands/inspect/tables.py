@@ -6,6 +6,7 @@ from typing import Any
 
 from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.results.forecast import FORECAST_FORMAT
+from fineweb_ablate.text import counted
 
 Rule = Mapping[str, Any]
 
@@ -36,10 +37,10 @@ def rules_table(rules: Mapping[str, Rule]) -> Table:
 def describe_forecast(forecast: Mapping[str, Any]) -> str:
     """What the forecasts in `rules_table` are, given the inspection's `forecast`."""
     share = forecast["share_sampled"]
-    counted = f"the token counts of {100 * share:.2g}% of the documents" if share < 1 else "token counts"
+    basis = f"the token counts of {100 * share:.2g}% of the documents" if share < 1 else "token counts"
     return (
         "A forecast is the gain of the recipe over the same recipe without that rule, in bits per byte: positive is "
-        f"better. It comes from {counted} alone, as a unigram model's score on {forecast['target']}, and is never a "
+        f"better. It comes from {basis} alone, as a unigram model's score on {forecast['target']}, and is never a "
         "verdict. An edit's compares the documents that the other rules keep, just before and after it."
     )
 
@@ -52,7 +53,7 @@ def describe_shares(rules: Mapping[str, Rule], tokenizer: str) -> str:
     ):
         names = list(alike)
         span = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
-        wholes.append(f"{documents:,} documents with {tokens:,} tokens for {span}")
+        wholes.append(f"{counted(documents, 'document')} with {tokens:,} tokens for {span}")
     return (
         f"Shares are of all that a rule reads, which includes what other filters drop: {'; '.join(wholes)}. "
         f'The tokenizer is {tokenizer}. "Shares most with" is a share of the documents that the rule removes. '
@@ -89,7 +90,8 @@ def describe_ties_and_missing(rule: Rule) -> list[str]:
         if found["threshold"] is not None and found["ties_kept"] < 1
     ]
     if rule["missing"]:
-        sentences.append(f"{rule['missing']:,} documents have no value, and are not in the histogram.")
+        missing = counted(rule["missing"], "document has no value, and is", "documents have no value, and are")
+        sentences.append(f"{missing} not in the histogram.")
     return sentences
 
 

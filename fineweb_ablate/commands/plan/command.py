@@ -29,6 +29,7 @@ from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labe
 from fineweb_ablate.results.recall import as_stored
 from fineweb_ablate.store.records import Recorder
 from fineweb_ablate.store.tasks import FREE, Cost, Task, walk
+from fineweb_ablate.text import counted
 from fineweb_ablate.workflow.added_seeds import notes_on_unused_budget
 from fineweb_ablate.workflow.assets import all_assets
 from fineweb_ablate.workflow.factorial import check_design
@@ -224,7 +225,8 @@ def _unknown_runs(experiment: Experiment, summary: dict[str, Any]) -> Iterator[s
     elif settings.adds_seeds and summary["runs_left"] and budget and budget > summary["runs"]:
         further_runs = int(budget) - summary["runs"]
         hours = further_runs * summary["gpu_hours_per_run"]
-        yield f"The seeds that later rounds add: at most {further_runs:,} more runs, or {hours:,.2f} GPU-hours."
+        runs = counted(further_runs, "more run")
+        yield f"The seeds that later rounds add: at most {runs}, or {hours:,.2f} GPU-hours."
 
 
 def _runs_not_laid_out(experiment: Experiment) -> int:
@@ -247,6 +249,6 @@ def _unknown(summary: dict[str, Any], unsized_files: int) -> Iterator[str]:
         yield "How many more duplicates all the files hold than those read. Leave a margin on the files needed."
     yield from unknown_of_models(summary["models"])
     if unsized_files:
-        yield f"The size of {unsized_files:,} input files, so their time and space are not counted."
+        yield f"The size of {counted(unsized_files, 'input file')}, whose time and space are not counted."
     if summary["detectable"]["in_noise"] and not summary["detectable"]["noise"]:
         yield "The noise between runs. Two finished seeds of two variants measure it, or set plan.noise."

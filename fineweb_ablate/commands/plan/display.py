@@ -10,6 +10,7 @@ from fineweb_ablate.commands.plan.models import display_models
 from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.report.terminal import render
 from fineweb_ablate.results.speeds import Speed
+from fineweb_ablate.text import counted
 from fineweb_ablate.verdicts.metrics import METRICS
 
 # Each one's title and format.
@@ -62,7 +63,8 @@ def _rewrites(plan: dict[str, Any]) -> Iterator[RenderableType]:
     totals = plan["rewrite_totals"]
     if not totals["requests"]:
         return
-    text = "Rewriting: {requests:,} requests, with about {input_tokens:,} tokens in and {output_tokens:,} out"
+    text = f"Rewriting: {counted(totals['requests'], 'request')}, "
+    text += "with about {input_tokens:,} tokens in and {output_tokens:,} out"
     text += " (at most {most_output_tokens:,})." if totals["most_output_tokens"] else "."
     if totals["cost"] is None:
         text += " For their cost, give the rule's args.input_price and args.output_price."
@@ -97,9 +99,9 @@ def _smallest_effect(plan: dict[str, Any]) -> Iterator[str]:
     if detectable["in_noise"]:
         title = METRICS[detectable["metric"]].title
         in_units = f" ({detectable['effect']:.4f} in {title})" if detectable["effect"] else f" in {title}"
-        seeds = f"{detectable['seeds']} seeds"
+        seeds = counted(detectable["seeds"], "seed")
         if detectable["reference_seeds"] != detectable["seeds"]:
-            seeds = f"{detectable['seeds']} against {detectable['reference_seeds']} seeds"
+            seeds = f"{detectable['seeds']} against {counted(detectable['reference_seeds'], 'seed')}"
         yield (
             f"Smallest effect: with {seeds}, a gain of {detectable['in_noise']:.1f} standard deviations{in_units} "
             f"is detected {detectable['power']:.0%} of the time."

@@ -18,6 +18,7 @@ from fineweb_ablate.experiment.command_settings import PlanConfig
 from fineweb_ablate.stages.token_sample import TOKENS_PER_DOCUMENT
 from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.text import counted
 
 # Both are for one core. docs/perplexity.md has a measured time to set beside them.
 CPU_FLOPS = 36e9
@@ -88,7 +89,7 @@ def unknown_of_models(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
 
 def _title(work: ModelWork) -> str:
     under = f" under {work.model}" if work.model else ""
-    return f"{work.function}{under}, on about {work.pages:,} pages"
+    return f"{work.function}{under}, on about {counted(work.pages, 'page')}"
 
 
 def _count_parameters(model: Model) -> int:

@@ -36,6 +36,7 @@ from fineweb_ablate.results.evidence import as_evidence
 from fineweb_ablate.results.recorded import id_of
 from fineweb_ablate.store.records import SEARCH_SUFFIX, read_record
 from fineweb_ablate.store.user_files import write_user_file
+from fineweb_ablate.text import counted
 from fineweb_ablate.verdicts.metrics import METRICS
 from fineweb_ablate.workflow.removal import Removal, read_removal, tokens_needed
 
@@ -70,7 +71,7 @@ class Selection:
     def measure(self, scale_position: int, trials: list[Trial]) -> np.ndarray:
         """The search's `measure`."""
         scale = self.scales[scale_position]
-        console.print(f"Training {len(trials)} runs that combine the candidates")
+        console.print(f"Training {counted(len(trials), 'run that combines', 'runs that combine')} the candidates")
         trainable = self.trainable(list(dict.fromkeys(trial.steps for trial in trials)), scale)
         seeds = {
             steps: [FIRST_SEARCH_SEED + trial.seed for trial in trials if trial.steps == steps] for steps in trainable
