@@ -1,7 +1,7 @@
 """From the command line and YAML to frozen, validated dataclasses. `compose.py` is the way in.
 
 overrides    adapts what the user typed to Hydra's grammar, with `quoting`
-compose      has Hydra give plain values for each point of a sweep
+compose      has Hydra give plain values for each point of a sweep, with `composer`
 editions     finds the defaults that a recorded experiment goes on with
 ladder       turns the names in `experiment.scales` into scales
 points       makes an experiment of one point's values
@@ -18,6 +18,13 @@ import yaml
 
 # Found by path: importing `conf` could give the user's.
 PACKAGED = Path(__file__).parents[2] / "conf"
+# PyYAML's default loader and OmegaConf's are written in Python, and are ten times as slow.
+LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+
+
+def read_packaged(file: Path) -> Any:
+    """The values in a packaged YAML file. A test shows that they are those that OmegaConf would read."""
+    return yaml.load(file.read_bytes(), LOADER)
 
 
 @cache
@@ -25,5 +32,5 @@ def packaged_rules() -> dict[str, Any]:
     """The rules and rule sets of conf/rules/, by name, with no override applied."""
     rules: dict[str, Any] = {}
     for file in (PACKAGED / "rules").glob("*.yaml"):
-        rules |= yaml.safe_load(file.read_bytes())
+        rules |= read_packaged(file)
     return rules

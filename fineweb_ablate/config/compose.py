@@ -24,6 +24,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from fineweb_ablate.config.binding import Binding, Bound, Unbound
+from fineweb_ablate.config.composer import PointComposer
 from fineweb_ablate.config.editions import newest_edition, recorded_editions
 from fineweb_ablate.config.files import recipe_files
 from fineweb_ablate.config.hydra_session import CONFIG_NAME, config_dir_of, hydra_for
@@ -92,8 +93,8 @@ def notes_on_edition(line: CommandLine) -> list[str]:
         return []
     try:
         with hydra_for(line) as hydra:
-            config, as_new = _points_as_typed(hydra, line)
-            as_begun = [_under_edition(hydra, config, point, line.edition) for point in as_new]
+            composer, as_new = _points_as_typed(hydra, line)
+            as_begun = [_under_edition(composer, point, line.edition) for point in as_new]
     except UserError:
         # A finished experiment is read even if its files are gone.
         return []
@@ -118,9 +119,10 @@ def _compose(
     line: CommandLine, command_keys: Sequence[str], binding: Binding, *, merges: bool
 ) -> tuple[list[Composed], LauncherChoice | None]:
     with hydra_for(line) as hydra:
-        config, points = _points(hydra, line, command_keys)
+        composer, points = _points(hydra, line, command_keys)
+        config = composer.whole
         is_multirun = _is_multirun(line, config)
-        points = [with_ladder(point, partial(_values_of, hydra, config, point.edition)) for point in points]
+        points = [with_ladder(point, partial(_values_of, composer, point.edition)) for point in points]
         for point in points:
             point.values["select"]["scales"] = _named_scales(hydra, point.values["select"]["scales"], point.edition)
         launcher = None
@@ -147,21 +149,20 @@ def _compose(
     return composed, launcher
 
 
-def _points(hydra: Hydra, line: CommandLine, command_keys: Sequence[str]) -> tuple[DictConfig, list[SweepPoint]]:
-    """Hydra's configuration of the whole line, and each point under the edition that it goes on with."""
-    config, points = _points_as_typed(hydra, line)
+def _points(hydra: Hydra, line: CommandLine, command_keys: Sequence[str]) -> tuple[PointComposer, list[SweepPoint]]:
+    """The line's composer, and each point under the edition that it goes on with."""
+    composer, points = _points_as_typed(hydra, line)
     if line.only("edition").overrides:
-        return config, points
+        return composer, points
     editions = [line.edition] * len(points) if line.edition else recorded_editions(line.without(*command_keys), points)
-    return config, [
-        _under_edition(hydra, config, point, edition) for point, edition in zip(points, editions, strict=True)
-    ]
+    return composer, [_under_edition(composer, point, edition) for point, edition in zip(points, editions, strict=True)]
 
 
-def _points_as_typed(hydra: Hydra, line: CommandLine) -> tuple[DictConfig, list[SweepPoint]]:
+def _points_as_typed(hydra: Hydra, line: CommandLine) -> tuple[PointComposer, list[SweepPoint]]:
     overrides = [adapt(override, line.multirun) for override in line.overrides]
     config = hydra.compose_config(CONFIG_NAME, overrides, RunMode.MULTIRUN if line.multirun else RunMode.RUN)
-    return config, _sweep_points(hydra, config) if _is_multirun(line, config) else [_point(overrides, config)]
+    composer = PointComposer(hydra.config_loader, config)  # type: ignore[arg-type]
+    return composer, _sweep_points(composer) if _is_multirun(line, config) else [_point(overrides, config)]
 
 
 def _is_multirun(line: CommandLine, config: DictConfig) -> bool:
@@ -169,22 +170,20 @@ def _is_multirun(line: CommandLine, config: DictConfig) -> bool:
     return line.multirun or config.hydra.mode == RunMode.MULTIRUN
 
 
-def _under_edition(hydra: Hydra, config: DictConfig, point: SweepPoint, edition: str | None) -> SweepPoint:
+def _under_edition(composer: PointComposer, point: SweepPoint, edition: str | None) -> SweepPoint:
     """The point with that edition's values. Its overrides stay as typed, since records are found by them."""
     if edition in (None, point.edition):
         return point
-    if edition not in hydra.config_loader.get_group_options("edition"):
+    if edition not in composer.loader.get_group_options("edition"):
         raise UserError(
             f"This experiment began with edition={edition}, which this release does not have. "
             f"Upgrade, or add edition={point.edition} to start it anew."
         )
-    return _point(
-        point.overrides, hydra.config_loader.load_sweep_config(config, _with_edition(point.overrides, edition))
-    )
+    return _point(point.overrides, composer.compose(_with_edition(point.overrides, edition)))
 
 
-def _values_of(hydra: Hydra, config: DictConfig, edition: str, overrides: list[str]) -> dict[str, Any]:
-    return _plain_values(hydra.config_loader.load_sweep_config(config, _with_edition(overrides, edition)))
+def _values_of(composer: PointComposer, edition: str, overrides: list[str]) -> dict[str, Any]:
+    return _plain_values(composer.compose(_with_edition(overrides, edition)))
 
 
 def _with_edition(overrides: list[str], edition: str) -> list[str]:
@@ -198,17 +197,17 @@ def _point(overrides: list[str], config: DictConfig) -> SweepPoint:
     return SweepPoint(overrides, _plain_values(config), edition)
 
 
-def _sweep_points(hydra: Hydra, config: DictConfig) -> list[SweepPoint]:
-    sweeper = config.hydra.sweeper
+def _sweep_points(composer: PointComposer) -> list[SweepPoint]:
+    sweeper = composer.whole.hydra.sweeper
     if not sweeper._target_.endswith(".BasicSweeper"):
         raise UserError("Only Hydra's basic sweeper is supported: verdicts allow for a fixed set of variants.")
     from_file = [adapt(f"{key}={values}", multirun=True) for key, values in (sweeper.params or {}).items()]
-    given = OmegaConf.to_container(config.hydra.overrides.task)
-    parsed = OverridesParser.create(hydra.config_loader).parse_overrides([*from_file, *given])  # type: ignore[misc]
+    given = OmegaConf.to_container(composer.whole.hydra.overrides.task)
+    parsed = OverridesParser.create(composer.loader).parse_overrides([*from_file, *given])  # type: ignore[misc]
     (combinations,) = BasicSweeper.split_arguments(parsed, max_batch_size=None)
     if not combinations:
         raise UserError("The sweep has no values.")
-    return [_point(overrides, hydra.config_loader.load_sweep_config(config, overrides)) for overrides in combinations]
+    return [_point(overrides, composer.compose(overrides)) for overrides in combinations]
 
 
 def _named_scales(hydra: Hydra, names: object, edition: str) -> dict[str, Any]:
@@ -224,8 +223,11 @@ def _plain_values(config: DictConfig) -> dict[str, Any]:
     """Our keys as dictionaries and lists, with every interpolation resolved."""
     # Interpolations such as ${hydra:runtime.choices.experiment} read this.
     HydraConfig.instance().set_config(config)
-    without_hydra = OmegaConf.masked_copy(config, [str(key) for key in config if key != "hydra"])
-    return OmegaConf.to_container(without_hydra, resolve=True, throw_on_missing=True)  # type: ignore[return-value]
+    values = {str(key): config[key] for key in config if key != "hydra"}
+    return {
+        key: OmegaConf.to_container(value, resolve=True, throw_on_missing=True) if OmegaConf.is_config(value) else value
+        for key, value in values.items()
+    }
 
 
 def _comparable_groups(points: Sequence[SweepPoint]) -> list[list[SweepPoint]]:

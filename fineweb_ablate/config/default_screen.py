@@ -7,11 +7,10 @@ training, and whoever chooses the tasks gets a verdict on those tasks.
 from functools import cache
 from typing import Any
 
-import yaml
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
-from fineweb_ablate.config import PACKAGED
+from fineweb_ablate.config import PACKAGED, read_packaged
 from fineweb_ablate.store.command_line import CommandLine
 from fineweb_ablate.verdicts.metrics import HELD_OUT_METRIC
 
@@ -41,6 +40,6 @@ def default_metric(*, _root_: DictConfig) -> object:
 @cache
 def _packaged(group: str, name: str) -> Any:
     """The values of conf/GROUP/NAME.yaml, over those of the files that it builds on."""
-    values = yaml.safe_load((PACKAGED / group / f"{name}.yaml").read_bytes())
+    values = read_packaged(PACKAGED / group / f"{name}.yaml")
     parents = [_packaged(group, parent) for parent in values.pop("defaults", []) if parent != "_self_"]
     return OmegaConf.to_container(OmegaConf.merge(*parents, values))

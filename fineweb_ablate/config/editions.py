@@ -17,9 +17,7 @@ from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
-import yaml
-
-from fineweb_ablate.config import PACKAGED
+from fineweb_ablate.config import PACKAGED, read_packaged
 from fineweb_ablate.config.points import SweepPoint
 from fineweb_ablate.store.command_line import BASELINE_KEYS, CommandLine
 from fineweb_ablate.store.records import SEARCH_SUFFIX, Record, readable_records
@@ -29,7 +27,7 @@ NAMING_KEYS = ("experiment", "experiment.name")
 
 @cache
 def newest_edition() -> str:
-    defaults = yaml.safe_load((PACKAGED / "fineweb_ablate.yaml").read_bytes())["defaults"]
+    defaults = read_packaged(PACKAGED / "fineweb_ablate.yaml")["defaults"]
     return next(choice["edition"] for choice in defaults if isinstance(choice, dict) and "edition" in choice)
 
 

@@ -21,7 +21,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from fineweb_ablate.config import PACKAGED
 from fineweb_ablate.config.files import check_config_dir
-from fineweb_ablate.config.packaged_source import PackagedConfigSource
+from fineweb_ablate.config.packaged_source import HydrasOwnConfigSource, PackagedConfigSource
 from fineweb_ablate.config.resolvers import RESOLVERS
 from fineweb_ablate.config.user_source import UserConfigSource
 from fineweb_ablate.errors import UserError
@@ -78,6 +78,8 @@ def hydra_for(line: CommandLine) -> Iterator[Hydra]:
                     sources[index] = UserConfigSource(source.provider, source.path)
                 elif source.path == str(PACKAGED):
                     sources[index] = PackagedConfigSource(source.provider, source.path)
+                elif source.full_path() == "pkg://hydra.conf":
+                    sources[index] = HydrasOwnConfigSource(source.provider, source.full_path())
             yield hydra
         except (HydraException, OmegaConfBaseException, yaml.YAMLError) as error:
             raise UserError(_without_hydra_detail(error)) from error

@@ -1,34 +1,43 @@
-"""Reads the packaged YAML files for Hydra, each once in a process. A sweep composes them anew for every point."""
+"""Reads the packaged YAML files for Hydra, ours and its own, each once in a process and with the quick parser."""
 
 import pickle
 from functools import cache
 from pathlib import Path
 
-import yaml
+import hydra.conf
 from hydra._internal.core_plugins.file_config_source import FileConfigSource
-from hydra.plugins.config_source import ConfigResult
+from hydra._internal.core_plugins.importlib_resources_config_source import ImportlibResourcesConfigSource
+from hydra.plugins.config_source import ConfigResult, ConfigSource
 from omegaconf import OmegaConf
 
-# OmegaConf's own loader is written in Python, and is ten times as slow. A test shows that ours read alike in both.
-LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+from fineweb_ablate.config import read_packaged
+
+HYDRAS_OWN = Path(hydra.conf.__file__).parent
 
 
 class PackagedConfigSource(FileConfigSource):
     def load_config(self, config_path: str) -> ConfigResult:
         file = Path(self.path, self._normalize_file_name(config_path))
-        if not file.is_file():
-            # Hydra's own error.
-            return super().load_config(config_path)
-        text = file.read_text("utf-8")
-        return ConfigResult(
-            config=pickle.loads(_parsed(text)),
-            path=f"{self.scheme()}://{self.path}",
-            provider=self.provider,
-            header=self._get_header_dict(text),
-        )
+        # Hydra has its own error for a missing file.
+        return _loaded(file, self) if file.is_file() else super().load_config(config_path)
+
+
+class HydrasOwnConfigSource(ImportlibResourcesConfigSource):
+    def load_config(self, config_path: str) -> ConfigResult:
+        file = HYDRAS_OWN / self._normalize_file_name(config_path)
+        return _loaded(file, self) if file.is_file() else super().load_config(config_path)
+
+
+def _loaded(file: Path, source: ConfigSource) -> ConfigResult:
+    return ConfigResult(
+        config=pickle.loads(_pickled(file)),
+        path=source.full_path(),
+        provider=source.provider,
+        header=source._get_header_dict(file.read_text("utf-8")),
+    )
 
 
 @cache
-def _parsed(text: str) -> bytes:
-    """Pickled, since Hydra changes what it is given, and unpickling is the quickest way to copy it."""
-    return pickle.dumps(OmegaConf.create(yaml.load(text, LOADER) or {}))
+def _pickled(file: Path) -> bytes:
+    """Hydra changes what it is given, and unpickling is the quickest way to copy it."""
+    return pickle.dumps(OmegaConf.create(read_packaged(file) or {}))

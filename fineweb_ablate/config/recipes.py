@@ -8,6 +8,7 @@ from functools import partial
 from data_pipeline.operations import SIGNALS
 from fineweb_ablate.config.binding import Binding
 from fineweb_ablate.config.language import language_defaults
+from fineweb_ablate.config.lineage import Lineage
 from fineweb_ablate.config.rules import Rules
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
@@ -30,7 +31,7 @@ from fineweb_ablate.experiment.variant import VariantConfig
 DEFAULT_EXTRACTOR = "trafilatura"
 
 
-def resolve_recipe(lineage: list[VariantConfig], config: Config, binding: Binding) -> tuple[Recipe, set[str]]:
+def resolve_recipe(lineage: Lineage, config: Config, binding: Binding) -> tuple[Recipe, set[str]]:
     """Apply each definition in turn. Gives the recipe, and the names of the rules and rule sets that it uses."""
     layers = [config.rules, *(variant.rules for variant in lineage)]
     rules = Rules(layers, defaults=partial(language_defaults, config, binding.thresholds))

@@ -23,11 +23,10 @@ from fineweb_ablate.config.validation import validate
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.columns import INPUT_PREFIX
 from fineweb_ablate.experiment.plugins import is_plugin
-from fineweb_ablate.experiment.recipe import Filter, Step
+from fineweb_ablate.experiment.recipe import SIDES, Filter, Step
 from fineweb_ablate.text import unknown
 
 # A new bound replaces the others on its side.
-SIDES = (frozenset({"min", "above", "top"}), frozenset({"max", "below", "bottom"}))
 SAME_SIDE = {key: side - {key} for side in SIDES for key in side}
 # The keys of a filter that say which numbers it reads.
 SIGNAL_KEYS = ("signal", "args", "columns", "column", "join", "join_id", "reduce")

@@ -4,9 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from importlib.metadata import version
 
-import yaml
-
-from fineweb_ablate.config import PACKAGED, packaged_rules
+from fineweb_ablate.config import PACKAGED, packaged_rules, read_packaged
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.recipe import Filter
 from fineweb_ablate.experiment.settings import Config, PaperConfig
@@ -30,7 +28,7 @@ def departures(experiment: Experiment, notes_on_items: Sequence[str]) -> list[st
 
 def _in_training(config: Config, paper: PaperConfig) -> Iterator[str]:
     ours = asdict(config.scale)
-    papers = yaml.safe_load((PACKAGED / "scale" / "paper.yaml").read_bytes())
+    papers = read_packaged(PACKAGED / "scale" / "paper.yaml")
     papers["train"]["steps"] = paper.steps
     values = {key: (ours[group][key], value) for group in ("model", "train") for key, value in papers[group].items()}
     values |= {key: (ours[key], papers[key]) for key in ("tokenizer", "start_from")}
