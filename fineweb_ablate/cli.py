@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TextIO
 from fineweb_ablate import api
 from fineweb_ablate.commands.registry import COMMANDS, Command
 from fineweb_ablate.errors import StageFailed, Terminated, UserError, describe
+from fineweb_ablate.process_state import environment_restored
 
 if TYPE_CHECKING:
     from fineweb_ablate.commands.outcome import Outcome
@@ -32,6 +33,13 @@ SHARED_KEYS = "Every command takes workdir=DIR and json=true. `--cfg job` lists 
 EXPERIMENT_KEYS = (
     "It also takes the keys that define an experiment: experiment, variant, seed, source, rules, scale, eval, edition."
 )
+# Each spares a command some work and changes no result. The user's own values go first.
+QUICK_START = {
+    # Otherwise importing numpy leaves a thread spinning on each core, waiting for work that does not come.
+    "OPENBLAS_THREAD_TIMEOUT": "4",
+    # Otherwise pydantic reads the entry points of every installed package.
+    "PYDANTIC_DISABLE_PLUGINS": "__all__",
+}
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -39,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     named_command = next((COMMANDS[word] for word in argv if word in COMMANDS), None)
     arguments = _parser(named_command).parse_intermixed_args(argv)
     # Imports and the stage graph make many objects that all live on.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     # Python would search them all for garbage several times as it ends.
     atexit.register(gc.freeze)
     try:
@@ -102,7 +110,7 @@ def _show_config(arguments: argparse.Namespace) -> None:
 def _execute(arguments: argparse.Namespace) -> int:
     objects: list[dict[str, Any]] = []
     failures: list[bool] = []
-    with _stdout_reserved() as stdout:
+    with environment_restored({**QUICK_START, **os.environ}), _stdout_reserved() as stdout:
 
         def show(config: "Config", outcome: "Outcome") -> None:
             from fineweb_ablate.report import terminal

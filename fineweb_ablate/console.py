@@ -1,7 +1,16 @@
 """Where progress is shown: standard error, so that standard output holds only the answer."""
 
-from rich.console import Console
+import sys
 
 SECONDS_BETWEEN_LOG_LINES = 20
 
-console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
+
+class PlainConsole:
+    """Needs no rich, which every worker would have to import. Lines still appear above any live progress bars."""
+
+    def print(self, text: str) -> None:
+        # One write, so that the lines of several processes do not mix.
+        sys.stderr.write(f"{text}\n")
+
+
+console = PlainConsole()

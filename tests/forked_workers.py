@@ -19,7 +19,7 @@ from fineweb_ablate.executors import worker, worker_pool
 from fineweb_ablate.process_state import environment_restored
 
 # Libraries read these variables when they are imported, which for a fork is too late.
-READ_AT_IMPORT = ("OMP_", "MKL_", "OPENBLAS_", "HF_", "HOME", "XDG_", "FSSPEC_", "PYTHON")
+READ_AT_IMPORT = ("OMP_", "MKL_", "OPENBLAS_NUM_", "HF_", "HOME", "XDG_", "FSSPEC_", "PYTHON")
 # CUDA does not survive a fork.
 HAS_GPU = Path("/dev/nvidiactl").exists()
 

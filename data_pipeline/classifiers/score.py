@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field
 
 from data_pipeline import DataError
 from data_pipeline.classifiers import fast_text
+from data_pipeline.constraints import Constraint
 from data_pipeline.models import Model
 
 
@@ -20,8 +20,8 @@ def classify(
     texts: Sequence[str],
     device: str,
     model: Model,
-    label: Annotated[str | None, Field(coerce_numbers_to_str=True)] = None,
-    max_tokens: Annotated[int, Field(ge=8)] = 512,
+    label: Annotated[str | None, Constraint(coerce_numbers_to_str=True)] = None,
+    max_tokens: Annotated[int, Constraint(ge=8)] = 512,
     precision: Literal["fp32", "bf16"] = "fp32",
 ) -> list[Classified]:
     """Each text's score under a Hugging Face sequence classifier or a fastText model.

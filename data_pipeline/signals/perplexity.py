@@ -12,9 +12,9 @@ from collections.abc import Sequence
 from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
-from pydantic import Field, PositiveInt
 
 from data_pipeline import DataError
+from data_pipeline.constraints import Constraint
 from data_pipeline.models import CHARACTERS_PER_TOKEN, LanguageModel, LoadedLanguageModel
 
 TOKENS_IN_A_BATCH = {"cpu": 2**10, "cuda": 2**15}
@@ -36,8 +36,8 @@ def perplexity(
     texts: Sequence[str],
     device: str,
     model: LanguageModel,
-    max_tokens: PositiveInt = 8192,
-    window: Annotated[int, Field(ge=2)] = 2048,
+    max_tokens: Annotated[int, Constraint(gt=0)] = 8192,
+    window: Annotated[int, Constraint(ge=2)] = 2048,
     precision: Literal["fp32", "bf16"] = "fp32",
 ) -> list[Perplexity]:
     """Each text's perplexity. One with no token, such as white space, gets that of a uniform guess."""

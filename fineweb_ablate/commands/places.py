@@ -7,9 +7,6 @@ from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from fsspec.registry import known_implementations
-from fsspec.utils import glob_translate
-
 LOCAL = ""
 
 
@@ -30,6 +27,9 @@ def place_of(location: str | Path) -> Place:
     protocol, is_url, path = location.partition("://")
     if not is_url:
         return Place(LOCAL, PurePosixPath(os.path.realpath(Path(location).expanduser())))
+    # A command with only local paths starts sooner without fsspec.
+    from fsspec.registry import known_implementations
+
     # s3 and s3a are one store, as are gs and gcs.
     system = known_implementations.get(protocol, {}).get("class", protocol)
     return Place(system, PurePosixPath("/", path.lstrip("/")))
@@ -58,6 +58,8 @@ def places_behind_links(folder: Place) -> Iterator[Place]:
 
 def glob_reaches(pattern: str, place: Place, is_folder: bool) -> bool:
     """Whether the glob could match the file, or something in the folder, now or once that is written."""
+    from fsspec.utils import glob_translate
+
     pattern = pattern.removeprefix("file://")
     if "://" in pattern:
         system, whole = place_of(pattern)

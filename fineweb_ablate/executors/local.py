@@ -160,7 +160,7 @@ class LocalExecutor:
         return error
 
     def _has_trained_a_run(self) -> bool:
-        return any(Entry(self.store, "train", key).path.exists() for key in (*self.log.computed, *self.log.reused))
+        return any(Entry(self.store, "train", key).exists() for key in (*self.log.computed, *self.log.reused))
 
 
 def _clear_last_attempt(assignment: Assignment) -> None:
@@ -168,5 +168,5 @@ def _clear_last_attempt(assignment: Assignment) -> None:
     entry.failure_file.unlink(missing_ok=True)
     if damage := known_damage(entry):
         console.print(printable(f"{damage} Computing it again: {assignment.label}"))
-    elif entry.path.exists() and not entry.is_complete():
+    elif entry.exists() and not entry.is_complete():
         console.print(f"Files are missing or cut short in {entry.path}. Computing it again: {assignment.label}")

@@ -11,17 +11,19 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 
-from rich.console import Group
+from rich.console import Console, Group
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES, console
+from fineweb_ablate.console import SECONDS_BETWEEN_LOG_LINES
 from fineweb_ablate.store.tasks import Assignment
 from fineweb_ablate.text import printable
 
 RUNNING_TASKS_SHOWN = 8
+
+console = Console(stderr=True, highlight=False, markup=False, emoji=False, soft_wrap=True)
 
 
 class Progress:

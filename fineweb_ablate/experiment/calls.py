@@ -7,8 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import PydanticUserError, TypeAdapter, ValidationError
-
 from data_pipeline.models import LanguageModel, Model
 from data_pipeline.operations import OPERATIONS, Operation
 from fineweb_ablate.errors import UserError
@@ -157,6 +155,9 @@ def _annotation(parameter: inspect.Parameter, operation: Operation) -> Any:
 
 
 def _as_annotated(value: Any, parameter: inspect.Parameter, function: Callable[..., Any]) -> Any:
+    # Every worker loads this module, and checks no arguments.
+    from pydantic import PydanticUserError, TypeAdapter, ValidationError
+
     try:
         return TypeAdapter(parameter.annotation, module=function.__module__).validate_python(value)
     except ValidationError as error:

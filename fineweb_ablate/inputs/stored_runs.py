@@ -6,7 +6,6 @@ from pathlib import Path
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.entries import Entry
-from fineweb_ablate.store.records import readable_records
 from training.config import export_name
 
 PREFIX = "run:"
@@ -65,6 +64,9 @@ class _Recorded:
 
 def _recorded_runs(store: Path) -> list[_Recorded]:
     """Every run that an experiment has trained, or has set out to."""
+    # Every worker loads this module, and has no use for records.
+    from fineweb_ablate.store.records import readable_records
+
     runs = []
     for record in readable_records(store):
         for label, names in record.entries.items():

@@ -1,12 +1,15 @@
 """The stage that makes a scale's tokenizer."""
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from data_pipeline.tokenizer import copy_tokenizer, cut_gpt2_tokenizer, describe
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.inputs.assets import fetch
 from fineweb_ablate.store.tasks import Counts, Output, Stage
+
+if TYPE_CHECKING:
+    from fineweb_ablate.experiment.scale import ScaleConfig
 
 
 def cut(out: Output, vocab_size: int) -> Counts:
@@ -24,7 +27,7 @@ CUT = Stage("tokenizer", version=2, function=cut, activity="Preparing the tokeni
 COPY = replace(CUT, function=copy)
 
 
-def check_fit(scale: ScaleConfig, counts: Counts) -> None:
+def check_fit(scale: "ScaleConfig", counts: Counts) -> None:
     """Refuses a tokenizer with more tokens than the model has embeddings."""
     size = counts["vocab_size"]
     if size > scale.model.vocab_size:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -251,4 +250,7 @@ def require_unmodified(times: Mapping[Path, int]) -> None:
 
 @cache
 def library_versions(*names: str) -> dict[str, str]:
+    # Every worker loads this module, and has no use for versions.
+    from importlib.metadata import version
+
     return {name: version(name) for name in names}
