@@ -53,6 +53,12 @@ class Candidates:
         if not self.added:
             raise UserError(f"No variant of {experiment.name} only adds steps to {self.baseline}.")
 
+    @property
+    def with_own_reference(self) -> list[str]:
+        """The candidates whose `against` names another variant than the baseline."""
+        references = self.experiment.own_references
+        return [name for name in self.added if references.get(name, self.baseline) != self.baseline]
+
     @cached_property
     def rivals(self) -> dict[str, set[str]]:
         """For each candidate, the others that cannot be in one recipe with it."""

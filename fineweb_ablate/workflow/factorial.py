@@ -124,6 +124,8 @@ def _as_factorial(layout: "Layout", runs: Sequence[Steps]) -> Factorial:
         notes.append(
             f"These do not just add steps to the baseline, and are left out: {', '.join(candidates.left_out)}."
         )
+    if names_with_against := ", ".join(candidates.with_own_reference):
+        notes.append(f"The design judges steps added to the baseline, and ignores `against` in {names_with_against}.")
     return Factorial(
         candidates=list(candidates.added),
         combinations={name: steps for steps, name in names.items()},

@@ -57,6 +57,24 @@ def test_a_budget_lists_designs_and_says_what_is_not_known(planned):
     assert not list(folder.rglob("experiments/*.json"))
 
 
+def test_a_designs_figures_are_on_one_line(planned):
+    plan, printed, _ = planned
+    design = design_of(plan, "screen_150m", "ladder")
+    (line,) = (line for line in printed.splitlines() if f"ladder, {design['seeds']} seeds" in line)
+    assert line.split()[-2:] == [f"{design['in_noise']:.2f}", "published"]
+    assert "Gains are in bits per byte at screen_20m, screen_150m, screen_400m." in printed
+
+
+def test_no_factorial_design_is_offered_for_a_comparison_with_a_control():
+    def kinds(*overrides):
+        variants = "+experiment.variants={raw:{},chance:{steps:[random_removal]},long:{steps:[words]}}"
+        (scale,), _ = at_each_scale(compose(variants, "baseline=raw", "plan.scales=[screen_400m]", *overrides))
+        return {design.kind for design in designs_at(scale, 300, [])}
+
+    assert kinds() == kinds("experiment.variants.long.against=raw") == {"one_at_a_time", "factorial"}
+    assert kinds("experiment.variants.long.against=chance") == {"one_at_a_time"}
+
+
 @pytest.mark.parametrize("kind", ["one_at_a_time", "ladder"])
 def test_a_designs_cost_is_that_of_its_command(planned, kind, articles):
 

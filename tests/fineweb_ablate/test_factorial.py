@@ -80,6 +80,13 @@ def crawl(tmp_path, monkeypatch):
     return tmp_path
 
 
+def test_a_design_says_that_it_ignores_against(crawl):
+    rules = {"a": "{signal: 'plugins.py:third', min: 1}", "b": "{signal: 'plugins.py:tenth', min: 1}"}
+    own = ["experiment.variants.raw={}", "experiment.variants.c={steps:[b],against:with_a}"]
+    notes = built_round(crawl, rules, *own, "scale.train.steps=5", "experiment.runs=6").factorial.notes
+    assert any(note.endswith("ignores `against` in c.") for note in notes)
+
+
 @pytest.mark.slow
 def test_the_masks_keep_twins_apart_and_a_larger_design_reuses_the_default_one(crawl):
     rules = {

@@ -21,6 +21,7 @@ def display_budget(plan: Row) -> Iterator[RenderableType]:
     designs = plan["designs"]
     if designs:
         yield render(_table(designs))
+        yield _units(designs)
         yield (
             f'A design detects a true gain of its "smallest gain" {plan["power"]:.0%} of the time. "in sd" is '
             f"that gain in a run's standard deviations. FineWeb's own filters gain about {GAIN_SOUGHT}."
@@ -47,7 +48,7 @@ def display_budget(plan: Row) -> Iterator[RenderableType]:
 
 def _table(designs: Sequence[Row]) -> Table:
     columns = [Column("", "d"), *text_columns("scale", "design"), Column("runs", ","), Column("GPU-hours", "s")]
-    columns += [Column("smallest gain", "#.2g"), Column("in"), Column("in sd", ".2f"), Column("noise")]
+    columns += [Column("smallest gain", "#.2g"), Column("in sd", ".2f"), Column("noise")]
     rows = [
         [
             number,
@@ -56,13 +57,21 @@ def _table(designs: Sequence[Row]) -> Table:
             row["runs"],
             _hours(row["gpu_hours"]),
             row["smallest_gain"],
-            METRICS[row["metric"]].title,
             row["in_noise"],
             SOURCES[row["noise_source"]],
         ]
         for number, row in enumerate(designs, 1)
     ]
     return Table(columns, rows)
+
+
+def _units(designs: Sequence[Row]) -> str:
+    """The metric that decides, and so the unit of a gain, can change with the scale."""
+    scales: dict[str, dict[str, None]] = {}
+    for row in designs:
+        scales.setdefault(METRICS[row["metric"]].title, {})[_name(row["scale"])] = None
+    units = [f"{metric} at {', '.join(names)}" for metric, names in scales.items()]
+    return f"Gains are in {'; in '.join(units)}."
 
 
 def _design(row: Row) -> str:

@@ -139,6 +139,9 @@ def _factorial(scale: AtScale, affordable: int, earlier: Sequence[Catalog]) -> D
         candidates = Candidates(scale.experiment)
     if not candidates or len(candidates.added) < 2:
         return None
+    # It compares each with the baseline, and so does not answer for one that is to be judged against another.
+    if candidates.with_own_reference:
+        return None
     names = list(candidates.added)
     confirming = 2 * max(FEWEST_CONFIRMING_SEEDS, len(settings.seeds))
     runs = min(affordable - confirming, MOST_RUNS_PROPOSED, MOST_SEEDS * (len(names) + 1))
