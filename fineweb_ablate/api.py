@@ -159,13 +159,15 @@ class Results:
 def run(*overrides: str, config_dir: PathLike | None = None) -> Results:
     """Do what `fineweb-ablate run OVERRIDES` does, and return the results.
 
-    Each override is one string, such as "experiment=demo", and "-m" makes a sweep. With executor=slurm this returns
-    once the jobs are submitted: `load` the results when they have run. A mistake raises UserError, and work that fails
-    raises StageFailed.
+    Each override is one string, such as "experiment=demo", and "-m" makes a sweep. `config_dir` stands for
+    --config-dir. With executor=slurm this returns once the jobs are submitted: `load` the results when they have run.
+    A mistake raises UserError, and work that fails raises StageFailed.
     """
     for override in overrides:
         if not isinstance(override, str):
             raise UserError(f'Each override is one string, such as "experiment=demo", and {override!r} is not.')
+        if override.startswith("-") and override not in SWEEP_FLAGS:
+            raise UserError(f'{override!r} is for the command line. Give your own files as config_dir="conf".')
     outcomes: list[Outcome] = []
     execute(
         "run",

@@ -31,19 +31,21 @@ def public(location: str) -> str:
 
 
 def unknown(kind: str, name: str, known: Iterable[str], hint: str | None = None) -> str:
-    """The message for a name that is not among `known`: it suggests the nearest, or else lists them all.
+    """The message for a name that is not among `known`."""
+    return f"Unknown {kind} {name!r}. {suggestion(name, known, hint)}"
+
+
+def suggestion(name: str, known: Iterable[str], hint: str | None = None) -> str:
+    """A sentence that suggests the nearest of `known`, or else lists them all.
 
     `hint` takes the place of a list that is too long to show.
     """
     choices = sorted(known)
-    nearest = get_close_matches(name.lower(), choices, n=1)
-    if nearest:
-        advice = f"Did you mean {nearest[0]!r}?"
-    elif hint and len(choices) > MOST_CHOICES_SHOWN:
-        advice = hint
-    else:
-        advice = f"Choose from: {', '.join(choices)}."
-    return f"Unknown {kind} {name!r}. {advice}"
+    if nearest := get_close_matches(name.lower(), choices, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    if hint and len(choices) > MOST_CHOICES_SHOWN:
+        return hint
+    return f"Choose from: {', '.join(choices)}."
 
 
 def some_of(names: Sequence[str], most: int = 12) -> str:

@@ -14,7 +14,7 @@ from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.singleton import Singleton
 from hydra.core.utils import JobRuntime, setup_globals
-from hydra.errors import HydraException
+from hydra.errors import HydraException, MissingConfigException
 from omegaconf import OmegaConf
 from omegaconf.basecontainer import BaseContainer
 from omegaconf.errors import OmegaConfBaseException
@@ -24,8 +24,11 @@ from fineweb_ablate.config.files import check_config_dir
 from fineweb_ablate.config.packaged_source import HydrasOwnConfigSource, PackagedConfigSource
 from fineweb_ablate.config.resolvers import RESOLVERS
 from fineweb_ablate.config.user_source import UserConfigSource
+from fineweb_ablate.config.validation import WHERE_KEYS_ARE_LISTED, advice_on_key
 from fineweb_ablate.errors import UserError
+from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.store.command_line import CommandLine
+from fineweb_ablate.text import unknown
 
 CONFIG_NAME = "fineweb_ablate"
 USER_PROVIDER = "command-line"
@@ -97,10 +100,18 @@ def _without_hydra_detail(error: Exception) -> str:
     if "To append to your config use" in message:
         # Hydra's advice to add a "+" would only lead to the schema's refusal.
         key = message.split("'")[1]
+        if advice := advice_on_key(Config, key):
+            return f"Unknown key {key}. {advice}"
         hint = " Choose source=warc, jsonl or another that has it." if key.startswith("source.") else ""
-        return f"Unknown key {key}.{hint} `--cfg job` lists the keys."
-    if getattr(error, "options", None):
-        message += "Your own files in conf/ are read with --config-dir conf."
-    elif isinstance(error.__cause__, OmegaConfBaseException):
+        return f"Unknown key {key}.{hint} {WHERE_KEYS_ARE_LISTED}"
+    if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
+        group, _, name = error.missing_cfg_file.rpartition("/")
+        return (
+            f"{unknown(group, name, error.options)}\n"
+            f'Your own files in conf/{group}/ are read with --config-dir conf, or in Python with config_dir="conf".'
+        )
+    if misplaced := re.match(r"In '(experiment/.+)': Could not override '\w+@experiment\.\w+'", message):
+        return f'{misplaced[1]} overrides a choice outside `experiment`, so it must start with "# @package _global_".'
+    if isinstance(error.__cause__, OmegaConfBaseException):
         message += f": {str(error.__cause__).splitlines()[0]}"
     return message.strip()

@@ -61,7 +61,8 @@ class SourceConfig:
         usable_keys = (*KEYS_OF_EVERY_FORMAT, *KEYS_BY_FORMAT[self.format])
         for key in fields(self):
             if key.name not in usable_keys and getattr(self, key.name) != key.default:
-                raise ValueError(f"source={self.format} takes no {key.name}")
+                formats = [name for name, keys in KEYS_BY_FORMAT.items() if key.name in keys]
+                raise ValueError(f"source={self.format} takes no {key.name}, which is for source={', '.join(formats)}")
         if self.format == "commoncrawl":
             self._check_snapshots()
             object.__setattr__(self, "path", self.path or COMMON_CRAWL)

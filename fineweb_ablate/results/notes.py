@@ -236,7 +236,10 @@ def _on_annealing(experiment: Experiment, supplies: Mapping[str, Supply]) -> lis
     shares_read = [tokens / (supplies[name].tokens or 1) for name, tokens in base_tokens.items() if name in supplies]
     share_read = min(max(shares_read, default=0), 1)
     if share_read >= SECOND_COPIES_NOTED:
-        note += f" It has read {share_read:.0%} of {experiment.base_variant}, which favours candidates from elsewhere."
+        note += (
+            f" It has already read {share_read:.0%} of {experiment.base_variant}, which favours a variant whose "
+            "documents are new to it."
+        )
     return [note]
 
 

@@ -180,8 +180,10 @@ def _catalogue_others_runs(typed: Typed) -> None:
 
 
 def _from_inputs(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
-    if not typed.config.checkpoints:
-        typed.experiments[0].require_variants()
+    if not typed.config.checkpoints and not typed.experiments[0].variants:
+        what = "experiment with results" if needs_results else "experiment"
+        workdir = typed.config.workdir.absolute()
+        raise UserError(f"{workdir} holds no {what} that fits. Choose experiment=NAME, or the workdir= that `run` had.")
     composed, _ = compose(typed.line, typed.command_keys)
     return [
         _as_typed(outlined, needs_results)

@@ -38,7 +38,7 @@ def check_columns(graph: Graph, recipes: Sequence[str]) -> None:
             if _all_are_missing(shards):
                 example = next(filter(None, (counts["not_a_number"] for counts in shards)))
                 raise UserError(
-                    f"Variant {name}: no document has a number in the column {column}, where one has {example}. "
+                    f"Variant {name}: no document has a number in the column {column}. One value starts: {example}\n"
                     "one_of and none_of read a column as labels, and a dotted name reaches into an object."
                 )
 

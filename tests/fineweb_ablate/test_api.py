@@ -126,6 +126,7 @@ def test_loading_writes_nothing(copy):
         (["experiment=demo", "eval.data=nowhere"], "nowhere"),
         (["-m", "variant=raw", "scale.train.steps=100,200"], "makes 2 experiments"),
         ([["experiment=demo"]], "one string"),
+        (["--config-dir", "conf", "experiment=mine"], "config_dir="),
     ],
 )
 def test_a_mistake_in_any_layer_raises_one_type(tmp_path, overrides, message):

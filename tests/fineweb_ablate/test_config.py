@@ -124,7 +124,11 @@ def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(compose_file):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("variants: {a: {steps: [], step: []}}", "Unknown key experiment.variants.a.step"),
+        ("variants: {a: {steps: [], step: []}}", "Unknown key experiment.variants.a.step. Did you mean 'steps'"),
+        ("variants: {a: {steps: [], baseline: raw}}", "a.baseline. Choose from: against, enabled,"),
+        ("variants: {a: {steps: [r], rules: {r: {signal: words, maximum: 1}}}}", "Did you mean 'max'"),
+        ("variants: {a: {steps: [r], rules: {r: {signal: perplexity, model: m}}}}", "under args: rules.r.args.model"),
+        ("variants: {raw: }\nseeds: 3", r"such as \[1,2,3\] for three seeds"),
         ("variants: {a: {steps: [c5]}}", "Unknown rule 'c5'"),
         ("variants: {a: {steps: [pii, pii]}}", "pii comes twice"),
         ("variants: {a: {steps: [curly_bracket]}}", "needs the edit c4_lines"),
@@ -139,6 +143,7 @@ def test_a_file_saved_on_windows_reads_alike_or_names_the_cause(compose_file):
         ("# @package _global_\nexperiment: {variants: {base: }}\nrules: {word: {min: 1}}", "rules.word would change"),
         ("variants: [", "mine.yaml"),
         ("- raw", "mine"),
+        ("defaults:\n  - override /eval: quick\nvariants: {raw: }", 'must start with "# @package _global_"'),
     ],
 )
 def test_a_mistake_in_an_experiment_file_is_named(compose_file, text, message):
@@ -160,7 +165,9 @@ def test_a_path_needs_no_quoting(path):
     ("arguments", "message"),
     [
         ("run", "Choose experiment=NAME"),
-        ("run experiment=dmeo", "demo"),
+        ("run experiment=dmeo", "Unknown experiment 'dmeo'. Did you mean 'demo'?"),
+        ("plan experiment=demo gpu-hours=1", "Unknown key gpu-hours. Did you mean 'gpu_hours'?"),
+        ("plan experiment=demo scale.trian.steps=1", "Did you mean 'train'?"),
         ("run experiment=demo typo=1", "Unknown key typo"),
         ("run experiment=demo +typo=1", "Unknown key typo"),
         ("run experiment=demo +scale.train.step=1", "Unknown key scale.train.step"),
@@ -174,10 +181,13 @@ def test_a_path_needs_no_quoting(path):
         ("data variant=base rules.gopher_quality.min=1", "gopher_quality"),
         ("data variant=base rules.language.args.language=eng", "no language 'eng'"),
         ("data variant=raw rules.c5=[words]", "rules.c5 would change nothing"),
-        ("data variant=raw experiment.seeds=3", "must be a list, such as [3]"),
+        ("data variant=raw experiment.seeds=3", "must be a list, such as [1,2,3]"),
         ("data variant=raw source=commoncrawl", "needs source.snapshots"),
         ("data variant=raw source=commoncrawl source.snapshots=[2019-18]", "not a snapshot's name"),
-        ("data variant=raw source=wet source.path=a +source.name=b", "source=wet takes no name"),
+        (
+            "data variant=raw source=wet source.path=a +source.name=b",
+            "source=wet takes no name, which is for source=hub",
+        ),
         ("data variant=raw source=warc source.path=nowhere://a", "Protocol not known"),
         ("data variant=raw source.screen_language=eng", "no language 'eng'"),
         ("data variant=raw source=warc", "needs source.path"),
@@ -194,6 +204,8 @@ def test_a_path_needs_no_quoting(path):
         ("run experiment=demo --config-dir nowhere", "nowhere"),
         ("eval eval.data=packaged eval.checkpoint=./no/such/model", "no/such/model"),
         ("report experiment=demo", "no scored run"),
+        ("report", "workdir holds no experiment with results"),
+        ("inspect baseline=raw candidates=[short_lines] rule=shortlines", "Did you mean 'short_lines'?"),
         ("export variant=raw", "out=DIR"),
     ],
 )

@@ -24,6 +24,7 @@ from fineweb_ablate.results.cataloguing import recipe_entries
 from fineweb_ablate.results.rule_figures import notes_on_missing_values, read_bands, read_missing_values
 from fineweb_ablate.results.tokenizer import tokenizer_of_scale
 from fineweb_ablate.store.reader import Store
+from fineweb_ablate.text import suggestion
 from fineweb_ablate.workflow.forecast import prepare_target
 from fineweb_ablate.workflow.order import Workflow
 
@@ -91,7 +92,9 @@ def _recipes_to_inspect(experiment: Experiment) -> list[str]:
     tried = [f"{name} + {rule}" for name in chosen]
     names = [name for name in [*chosen, *tried] if name in experiment.recipes and experiment.recipes[name].focus]
     if not names:
-        raise UserError(f"No variant has the rule {rule}. To try it on one, name that with variant=NAME.")
+        rules = {step.name for name in chosen for step in experiment.recipes[name].steps}
+        advice = suggestion(rule, rules, hint="`data` lists those that drop documents.") if rules else ""
+        raise UserError(f"No variant has the rule {rule}. To try it on one, name that with variant=NAME. {advice}")
     return names
 
 

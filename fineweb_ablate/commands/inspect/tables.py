@@ -55,6 +55,7 @@ def describe_shares(rules: Mapping[str, Rule], tokenizer: str) -> str:
         span = names[0] if len(names) == 1 else f"{names[0]} to {names[-1]}"
         wholes.append(f"{counted(documents, 'document')} with {tokens:,} tokens for {span}")
     return (
+        'A rule "removes alone" all the documents that fail it, and "beyond the others" those that fail no other. '
         f"Shares are of all that a rule reads, which includes what other filters drop: {'; '.join(wholes)}. "
         f'The tokenizer is {tokenizer}. "Shares most with" is a share of the documents that the rule removes. '
         "In a report, a variant's tokens removed are a share of those that its reference keeps."
