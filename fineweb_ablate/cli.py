@@ -46,8 +46,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     argv = sys.argv[1:] if argv is None else argv
     named_command = next((COMMANDS[word] for word in argv if word in COMMANDS), None)
     arguments = _parser(named_command).parse_intermixed_args(argv)
-    # Imports and the stage graph make many objects that all live on.
-    gc.set_threshold(500_000)
+    # Imports and the stage graph make many objects that all live on. A short command never looks for garbage, and a
+    # long one soon moves on to the older generations.
+    gc.set_threshold(500_000, 1, 5)
     # Python would search them all for garbage several times as it ends.
     atexit.register(gc.freeze)
     try:

@@ -63,7 +63,7 @@ def serve(connection: Connection) -> None:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, COMMANDS_SIGNALS)
     # The default of 700 spends much of a large library's import on collecting nothing.
-    gc.set_threshold(50_000)
+    gc.set_threshold(100_000)
     # Otherwise a child that outlived this process would hide its death from the command.
     os.set_inheritable(connection.fileno(), False)
 
