@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fineweb_ablate.errors import UserError
 from fineweb_ablate.store.entries import Entry
+from fineweb_ablate.text import some_of
 from training.config import export_name
 
 PREFIX = "run:"
@@ -41,8 +42,12 @@ class StoredRun:
             if self in (found.by_name, found.by_id) and (folder := _last_checkpoint(found.entry))
         }
         if not folders:
-            others = sorted({str(found.by_name) for found in trained} - {str(self)})
-            listed = ", ".join(others[:RUNS_LISTED]) + (", ..." if len(others) > RUNS_LISTED else "")
+            # Those of the same experiment come first, since only a few are listed.
+            others = sorted(
+                {found.by_name for found in trained} - {self},
+                key=lambda run: (run.experiment != self.experiment, str(run)),
+            )
+            listed = some_of([str(run) for run in others], RUNS_LISTED)
             raise UserError(
                 f"{self} has not been trained in {store}. Train it first. Trained runs: {listed or 'none'}."
             )

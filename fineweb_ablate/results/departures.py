@@ -8,6 +8,7 @@ from fineweb_ablate.config import PACKAGED, packaged_rules, read_packaged
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.recipe import Filter
 from fineweb_ablate.experiment.settings import Config, PaperConfig
+from fineweb_ablate.text import counted
 
 PAPER_SEEDS = 2
 
@@ -53,7 +54,7 @@ def _in_input(experiment: Experiment, paper: PaperConfig) -> Iterator[str]:
     if source.files == "auto":
         yield "Only as many files of each snapshot are read as the runs need."
     elif source.files:
-        yield f"Only {source.files:,} files of each snapshot are read."
+        yield f"Only {counted(source.files, 'file of each snapshot is', 'files of each snapshot are')} read."
 
 
 def _in_recipes(experiment: Experiment) -> Iterator[str]:

@@ -34,6 +34,7 @@ from fineweb_ablate.store.keys import key_of
 from fineweb_ablate.store.locks import locked
 from fineweb_ablate.store.missing import find_missing
 from fineweb_ablate.store.tasks import Task
+from fineweb_ablate.text import counted
 
 DEFAULT_ARRAY_SIZE = 64
 FROZEN_FILE = "graph.pickle.gz"
@@ -349,7 +350,8 @@ class SlurmExecutor:
                     "It asks for GPUs in the default partition. If they are in another, name that in "
                     "executor.stages.NAME.partition, for train, eval, classify and model_edit."
                 )
-            queued = f"The {len(self.submitted)} jobs or arrays before it stay queued."
+            stay = counted(len(self.submitted), "job or array before it stays", "jobs or arrays before it stay")
+            queued = f"The {stay} queued."
             error.add_note(f"Stopped at: {record.label}. {queued if self.submitted else 'Nothing was submitted.'}")
             raise
         for element, job_id in zip(elements, ids, strict=True):
