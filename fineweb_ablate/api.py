@@ -187,6 +187,7 @@ def load(workdir: PathLike, experiment: str | None = None) -> Results:
     """The results of an experiment, from its store alone.
 
     `experiment` is a name, or an id as `gc` lists them. By default it is the latest experiment that has results.
+    If a later one has none yet, the results' `notes` say so.
     """
     with _call():
         from fineweb_ablate.results.recall import recall_by_name

@@ -96,7 +96,7 @@ def recall(typed: Typed, needs_results: bool) -> list[StoredExperiment]:
                 raise
     notes = [f"This is about the latest experiment that fits: {fitting[0][0].command_line}"]
     if needs_results and not given:
-        notes += _notes_on_a_later_one(fitting[0][0], store)
+        notes += _notes_on_a_later_one(fitting[0][0], store, among=read_records(store.folder))
     return [_with_typed_overrides(_with_changes(record, catalog, store, *notes), typed) for record, catalog in fitting]
 
 
@@ -118,7 +118,8 @@ def recall_by_name(workdir: Path, wanted: str | None) -> StoredExperiment:
     for needs_results in (True, False):
         for record in records:
             if catalog := catalog_for(record, store, needs_results):
-                return _with_changes(record, catalog, store)
+                notes = _notes_on_a_later_one(record, store, among=records) if needs_results else []
+                return _with_changes(record, catalog, store, *notes)
     raise UserError(f"{workdir} holds only a search that has not finished. Give its `select` command again.")
 
 
@@ -228,9 +229,12 @@ def _latest_that_fits(typed: Typed, store: Store, needs_results: bool) -> list[t
     return []
 
 
-def _notes_on_a_later_one(reported: Record, store: Store) -> list[str]:
-    """So that earlier verdicts are not taken for those of an experiment whose jobs still wait, or have failed."""
-    for record in read_records(store.folder):
+def _notes_on_a_later_one(reported: Record, store: Store, among: Sequence[Record]) -> list[str]:
+    """So that earlier verdicts are not taken for those of an experiment whose jobs still wait, or have failed.
+
+    `among` has the records that the user may have meant, the latest first.
+    """
+    for record in among:
         if record.last_used <= reported.last_used:
             break
         is_another = experiment_id(record.id) != experiment_id(reported.id) and not _is_sibling(reported, record)

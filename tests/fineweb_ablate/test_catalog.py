@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 from support import FILTERED, RUN, ablate, ablate_json, jsonl, results, write_files
 
+import fineweb_ablate
 from fineweb_ablate.results import changes
 from fineweb_ablate.stages.registry import all_stages
 
@@ -102,7 +103,12 @@ def test_a_report_names_the_later_experiment_that_it_passes_over(finished, copy)
     def notes_on_it():
         output = ablate_json("report", cwd=copy)
         assert results(output) == results(finished[1])
-        return [note for note in output["notes"] if "no results yet" in note]
+        notes = [note for note in output["notes"] if "no results yet" in note]
+        for name in (None, "mine"):
+            assert [
+                note for note in fineweb_ablate.load(copy / "workdir", name).notes if "no results yet" in note
+            ] == notes
+        return notes
 
     ablate("data", *RUN, "scale.train.steps=50000", cwd=copy)
     assert not notes_on_it()
