@@ -27,6 +27,7 @@ from fineweb_ablate.experiment.recipe import (
 )
 from fineweb_ablate.experiment.rewrite import Rewrite
 from fineweb_ablate.experiment.source import SourceConfig
+from fineweb_ablate.text import counted
 
 LONGEST_VALUE = 60
 # These say what a step is, and so are shown even at their defaults.
@@ -72,14 +73,18 @@ def describe_step(step: Step) -> str:
             benchmarks = ", ".join(step.benchmarks) or "the scored items"
             return f"{step.ngram}-grams shared with {benchmarks} {_bounds(step.bounds)}"
         case Rehydrate():
-            return ", ".join(f"{copies} copies from a cluster of {size} on" for size, copies in step.copies)
+            return ", ".join(f"{_copies(copies)} from a cluster of {size} on" for size, copies in step.copies)
         case Upsample():
-            bands = ", ".join(f"{copies} copies {_bounds(bounds)}" for bounds, copies in step.bands)
+            bands = ", ".join(f"{_copies(copies)} {_bounds(bounds)}" for bounds, copies in step.bands)
             return f"by {_signal(step.by)}: {bands}"
         case RandomLike():
             return f"a random sample (seed {step.seed}) with as many tokens as {describe_step(step.like)}"
         case _:
             assert_never(step)
+
+
+def _copies(number: int) -> str:
+    return counted(number, "copy", "copies")
 
 
 def _signal(step: Filter) -> str:

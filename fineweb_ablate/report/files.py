@@ -16,7 +16,6 @@ from fineweb_ablate.report.table import Table
 from fineweb_ablate.results.findings import Findings
 from fineweb_ablate.store.user_files import write_texts
 from fineweb_ablate.text import printable
-from fineweb_ablate.verdicts.metrics import METRICS
 
 # The tables that reports wrote before their files had receipts. One that has no rows now must not stay behind.
 UNRECEIPTED_TABLES = (
@@ -46,7 +45,7 @@ def write_report(findings: Findings, tables: Mapping[str, Table], stem: str, sto
     page = TEMPLATES.get_template("report/page.html.j2").render(
         findings=findings,
         training=findings.training,
-        metric=METRICS[findings.metric].title,
+        metric=findings.title_of(findings.metric),
         notes=findings.notes,
         departures=findings.departures,
         ladder_words=ladder_words,

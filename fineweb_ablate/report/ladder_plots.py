@@ -9,7 +9,6 @@ from fineweb_ablate.report import ladder_tables
 from fineweb_ablate.report.figures import NEUTRAL, Plot, finish, label, new_axes, style, variant_style
 from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.results.findings import Findings, Ladder, Transfer
-from fineweb_ablate.verdicts.metrics import METRICS
 
 VARIANTS_IN_A_FIGURE = 6
 # The table has the gains of any further variants.
@@ -36,7 +35,9 @@ def ladder_figures(findings: Findings) -> dict[str, Plot]:
         ends = (ladder.rungs[0].name, ladder.rungs[-1].name)
         for pair in ladder.transfer:
             if (pair.small, pair.large) == ends and pair.tasks:
-                figures["Agreement of the smallest scale with the largest"] = _agreement_plot(pair, findings.metric)
+                figures["Agreement of the smallest scale with the largest"] = _agreement_plot(
+                    pair, findings.title_of(findings.metric)
+                )
     return figures
 
 
@@ -57,7 +58,7 @@ def _gain_plot(findings: Findings, ladder: Ladder, variants: Sequence[str], name
             if gain.low is not None and gain.high is not None:
                 axes.vlines(place, gain.low, gain.high, look["color"], alpha=0.55)
     axes.axhline(0, color=NEUTRAL, linewidth=0.8, linestyle="--")
-    axes.set_ylabel(f"gain in {METRICS[findings.metric].title}")
+    axes.set_ylabel(f"gain in {findings.title_of(findings.metric)}")
     return finish(axes, name, ladder_tables.gains(findings, list(variants), with_compute=True), legend)
 
 
@@ -86,8 +87,8 @@ def _set_scale_axis(axes: Axes, ladder: Ladder) -> dict[str, float]:
     return places
 
 
-def _agreement_plot(pair: Transfer, metric: str) -> Plot:
-    rows = [(METRICS[metric].title, pair.overall), *sorted(pair.tasks.items(), key=lambda task: -task[1].agreement)]
+def _agreement_plot(pair: Transfer, metric_title: str) -> Plot:
+    rows = [(metric_title, pair.overall), *sorted(pair.tasks.items(), key=lambda task: -task[1].agreement)]
     axes = new_axes(height=1.3 + 0.2 * len(rows), legend_entries=2)
     legend = {}
     (legend["agreement"],) = axes.plot([row.agreement for _, row in rows], range(len(rows)), "o", color="C0")

@@ -2,7 +2,6 @@
 
 from fineweb_ablate.report.table import GAIN, Column, Table, interval, mean_and_deviation, text_columns, with_deviation
 from fineweb_ablate.results.findings import Findings, Ladder
-from fineweb_ablate.verdicts.metrics import METRICS
 
 FLOPS = ".2e"
 SHARE = ".0%"
@@ -80,7 +79,8 @@ def _scores(ladder: Ladder, metric: str) -> Table:
         for variant in rung.findings.variants
         if (runs := rung.findings.runs_of(variant))
     ]
-    return Table([*text_columns("scale", "variant"), *with_deviation(METRICS[metric].title, ".4f")], rows)
+    title = ladder.rungs[0].findings.title_of(metric)
+    return Table([*text_columns("scale", "variant"), *with_deviation(title, ".4f")], rows)
 
 
 def _agreement_columns() -> list[Column]:

@@ -26,7 +26,7 @@ NUMBER = r"-?\d+(\.\d*)?(e[-+]?\d+)?"
 def gain_figures(findings: Findings) -> dict[str, Plot]:
     with_gain = {name: verdict for name, verdict in findings.verdicts.items() if verdict["delta"] is not None}
     with_cost = {name: verdict for name, verdict in with_gain.items() if verdict["tokens_removed"] is not None}
-    title = f"gain in {METRICS[findings.metric].title}"
+    title = f"gain in {findings.title_of(findings.metric)}"
     figures = {}
     with style():
         if with_gain:
@@ -44,7 +44,7 @@ def curve_figures(findings: Findings) -> dict[str, Plot]:
     if findings.axis and any(runs.values()):
         for metric in sorted(findings.metrics, key=lambda metric: metric != findings.metric):
             if len(_scores(findings.runs[0], metric)) > 1:
-                curves_by_figure[f"curve_{metric}", _title_of(metric)] = {
+                curves_by_figure[f"curve_{metric}", _title_of(metric, findings)] = {
                     name: [_scores(run, metric) for run in runs[name]] for name in runs
                 }
     if any(run.losses for its_runs in runs.values() for run in its_runs):
@@ -60,7 +60,7 @@ def curve_figures(findings: Findings) -> dict[str, Plot]:
 
 def sweep_figures(findings: Findings) -> dict[str, Plot]:
     """A figure for each swept key whose values are numbers."""
-    title = _title_of(findings.metric)
+    title = _title_of(findings.metric, findings)
     weight_keys = {key for swept in findings.sweep.values() for key in swept.shares}
     figures = {}
     with style():
@@ -92,8 +92,8 @@ def _line_name(swept: SweptVariant, along: str) -> str:
     return " ".join([swept.origin, *fixed])
 
 
-def _title_of(metric: str) -> str:
-    return f"{METRICS[metric].title} ({'higher' if METRICS[metric].sign > 0 else 'lower'} is better)"
+def _title_of(metric: str, findings: Findings) -> str:
+    return f"{findings.title_of(metric)} ({'higher' if METRICS[metric].sign > 0 else 'lower'} is better)"
 
 
 def _scores(run: RunResult, metric: str) -> Curve:

@@ -16,7 +16,6 @@ from fineweb_ablate.report.variants import steps_table, variants_table
 from fineweb_ablate.results.findings import Findings, Overlap, RunResult
 from fineweb_ablate.results.forecast import FORECAST_FORMAT
 from fineweb_ablate.results.funnel import Funnel, tokens_kept_title
-from fineweb_ablate.verdicts.metrics import METRICS
 
 # What every task reports. The tables of accuracy and of bits per byte have these.
 USUAL_METRICS = ("n", "acc", "acc_norm", "bits_per_byte")
@@ -101,9 +100,9 @@ def scores(findings: Findings) -> Table:
     readers: dict[str, Reader] = {}
     for metric in findings.last_metrics:
         if metric in findings.metrics:
-            readers[METRICS[metric].title] = partial(RunResult.score, metric=metric)
+            readers[findings.title_of(metric)] = partial(RunResult.score, metric=metric)
         if findings.checkpoints_averaged > 1:
-            readers[f"last {METRICS[metric].title}"] = partial(_last_score, metric=metric)
+            readers[f"last {findings.title_of(metric)}"] = partial(_last_score, metric=metric)
     for corpus in findings.runs[0].corpus_scores():
         readers[corpus] = partial(_corpus_score, corpus=corpus)
     means = _over_seeds(findings, findings.main_variants, readers, ".4f")
@@ -135,7 +134,7 @@ def design(findings: Findings) -> Table:
     factorial = findings.factorial
     if not factorial:
         return Table([], [])
-    columns = [Column("variant"), Column("seed", "d"), Column(METRICS[findings.metric].title, ".4f")]
+    columns = [Column("variant"), Column("seed", "d"), Column(findings.title_of(findings.metric), ".4f")]
     columns += [Column(name, "d") for name in factorial.measured]
     rows = [
         [
@@ -155,7 +154,7 @@ def sweep(findings: Findings) -> Table:
     means = findings.mean_scores()
     columns = [
         *text_columns("variant", *map(short_key, keys)),
-        Column(METRICS[findings.metric].title, ".4f"),
+        Column(findings.title_of(findings.metric), ".4f"),
         Column(tokens_kept_title(findings.funnels.values()), ","),
         Column("verdict"),
     ]

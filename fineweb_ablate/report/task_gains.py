@@ -33,7 +33,7 @@ def task_gains(findings: Findings, metric: str) -> Table:
         Column("task"),
         *([Column("chance", ".4f")] if shows_chance else []),
         Column("variant"),
-        *with_deviation(METRICS[metric].title, ".4f"),
+        *with_deviation(findings.title_of(metric), ".4f"),
         Column("gain", GAIN),
         *interval(),
     ]

@@ -47,6 +47,12 @@ def explain(variant: str, findings: Findings) -> str:
         sentences = [_effect(verdict)]
     elif unconfirmed := ladder_words.on_unconfirmed(variant, findings):
         sentences = [unconfirmed]
+    elif verdict["verdict"] == "inconclusive" and (controlled := findings.controlled_by(variant)):
+        # Which way random removal leans is noise, and not worth more seeds.
+        sentences = [
+            f"It is the random control for {', '.join(controlled)}. "
+            f"Its own difference from {verdict['against']} need not be settled."
+        ]
     else:
         sentences = [_inconclusive(verdict) if verdict["verdict"] == "inconclusive" else _settled(verdict)]
         if not verdict["paired"] and verdict["low"] is not None and verdict["verdict"] != "no_change":

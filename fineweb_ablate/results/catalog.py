@@ -96,6 +96,8 @@ class RecipeEntries:
     # Equal for recipes that deduplicate alike, and None for those that do not deduplicate.
     deduplication_key: str | None = None
     step_names: list[str] = field(default_factory=list)
+    # Those of them that are `random_like` rules.
+    random_steps: list[str] = field(default_factory=list)
     extractor: str | None = None
     # What each step does, and where the documents come from, in words for the report.
     step_definitions: dict[str, str] = field(default_factory=dict)

@@ -9,7 +9,7 @@ from pydantic_core import to_jsonable_python
 
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.descriptions import describe_source, describe_step
-from fineweb_ablate.experiment.recipe import Dedup, Recipe
+from fineweb_ablate.experiment.recipe import Dedup, RandomLike, Recipe
 from fineweb_ablate.experiment.runs import BASE, Run
 from fineweb_ablate.experiment.scale import ScaleConfig
 from fineweb_ablate.graph.experiment import Graph
@@ -203,6 +203,7 @@ def recipe_fields(recipe: Recipe) -> dict[str, Any]:
     return {
         "deduplication_key": key_of(deduplications) if deduplications else None,
         "step_names": [step.name for step in recipe.steps],
+        "random_steps": [step.name for step in recipe.steps if isinstance(step, RandomLike)],
         "extractor": recipe.extractor,
     }
 

@@ -199,6 +199,25 @@ class Findings:
         """Whether its verdict is a factorial design's, and so rests on the runs of combinations."""
         return bool(self.factorial and variant in self.factorial.candidates)
 
+    def controlled_by(self, variant: str) -> list[str]:
+        """The variants that are judged against this one, if it is a control: all that it adds is random removal."""
+        catalog = self.catalog or self.joined
+        reference = self.verdicts[variant]["against"]
+        if not catalog or not {variant, reference} <= catalog.recipes.keys():
+            return []
+        recipe = catalog.recipes[variant]
+        other_steps = [step for step in recipe.step_names if step not in recipe.random_steps]
+        if not recipe.random_steps or other_steps != catalog.recipes[reference].step_names:
+            return []
+        return [name for name, verdict in self.verdicts.items() if verdict["against"] == variant]
+
+    def title_of(self, metric: str) -> str:
+        """The metric's name in reports. A column such as bpc is judged as val_loss, but keeps its own name."""
+        column = self.settings.get("score_column")
+        if metric == "val_loss" and column and column not in METRICS:
+            return str(column)
+        return METRICS[metric].title
+
     def run_scores(self) -> dict[Run, float]:
         """Each run's score in the deciding metric, turned so that higher is better."""
         return {result.run: METRICS[self.metric].sign * result.score(self.metric) for result in self.runs}

@@ -9,16 +9,18 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from support import FILTERED, RUN, ablate_json, compose, write_files
+from support import FILTERED, RUN, ablate, ablate_json, compose, write_files
 
 from fineweb_ablate.experiment.descriptions import describe_source, describe_step
 from fineweb_ablate.experiment.factorial import Factorial
+from fineweb_ablate.experiment.recipe import Rehydrate
 from fineweb_ablate.experiment.runs import Run
 from fineweb_ablate.report.formats import booktabs, latex, markdown
 from fineweb_ablate.report.methods import methods
 from fineweb_ablate.report.table import Column, Table, interval, with_deviation
 from fineweb_ablate.report.task_gains import task_gains
 from fineweb_ablate.report.variants import steps_table, variants_table
+from fineweb_ablate.report.words import explain
 from fineweb_ablate.results.catalog import Catalog, RecipeEntries, RunEntries, StoredExperiment
 from fineweb_ablate.results.cataloguing import definition_fields, recipe_fields
 from fineweb_ablate.results.comparisons import Comparisons
@@ -264,3 +266,33 @@ def test_the_wandb_view_has_a_section_for_each_kind_of_comparison():
     }
     assert shown["Verdicts"] == ["verdicts", "noise"] and shown["Across scales"] == ["ladder_gains"]
     assert shown["Variants"] == ["variants"] and shown["Gains by task"] == ["task_gains_accuracy"]
+
+
+@pytest.mark.parametrize(
+    ("middle", "is_control"), [("{steps:[chance],rules:{chance:{random_like:words}}}", True), ("{steps:[pii]}", False)]
+)
+def test_more_seeds_are_advised_for_a_reference_unless_it_is_a_random_control(tmp_path, middle, is_control):
+    findings = findings_of(
+        tmp_path,
+        "experiment.variants.raw={}",
+        f"experiment.variants.middle={middle}",
+        "experiment.variants.long={steps:[words],against:middle}",
+    )
+    assert {findings.verdicts[name]["verdict"] for name in ("middle", "long")} == {"inconclusive"}
+    assert ("random control for long" in explain("middle", findings)) == is_control
+    assert ("seeds" in explain("middle", findings)) != is_control
+    assert "seeds" in explain("long", findings)
+
+
+def test_a_column_in_which_lower_is_better_keeps_its_title(tmp_path):
+    write_files(tmp_path, {"runs.csv": "variant,seed,bpc\nbase,1,3.11\nbase,2,3.13\nc4,1,3.01\nc4,2,3.02\n"})
+    printed = ablate("report", "scores=runs.csv", "score_column=bpc", cwd=tmp_path).stdout
+    assert "Verdicts by bpc" in printed and "c4: Better than base" in printed
+    (page,) = (tmp_path / "workdir" / "reports").glob("*.html")
+    assert "validation loss" not in printed + page.read_text()
+
+
+def test_a_single_copy_is_described_in_the_singular():
+    assert describe_step(Rehydrate("again", "minhash", ((2, 1), (5, 3)))) == (
+        "1 copy from a cluster of 2 on, 3 copies from a cluster of 5 on"
+    )
