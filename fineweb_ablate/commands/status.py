@@ -9,6 +9,7 @@ from fineweb_ablate.executors.slurm.client import CANNOT_ASK
 from fineweb_ablate.executors.slurm.queue import Element, Queue
 from fineweb_ablate.report.table import Table, text_columns
 from fineweb_ablate.report.terminal import render
+from fineweb_ablate.report.terminal_table import TerminalTable
 from fineweb_ablate.results.catalog import StoredExperiment
 from fineweb_ablate.results.progress import Work, notes_on_unlisted, stored_labels, survey
 from fineweb_ablate.store.damage import known_damage
@@ -78,7 +79,7 @@ def status(stored: StoredExperiment) -> Outcome:
     if catalog.scales:
         summary["scale"] = catalog.scales[len(catalog.lower_rungs)]
         notes.append(f"The stages and runs are those at the scale {summary['scale']}.")
-    return Outcome(summary, [render(_table(rows, failures)), f"{name}: {overall}"], notes)
+    return Outcome(summary, [*_display(rows, failures), f"{name}: {overall}"], notes)
 
 
 def _ask_slurm(queue: Queue, elements: Sequence[Element]) -> list[str]:
@@ -147,7 +148,8 @@ def _state(entry: Entry | None, element: Element | None) -> State:
         return State("running", _progress(entry), log)
     if element and element.will_finish:
         if element.state == "PENDING":
-            return State("queued", f"job {element.id}: {element.reason}", log)
+            reason = f": {element.reason}" if element.reason else ""
+            return State("queued", f"job {element.id}{reason}", log)
         return State("running", f"job {element.id}", log)
     if entry and entry.failure_file.exists():
         return State("failed", entry.failure_file.read_text(), log or str(entry.failure_file))
@@ -167,18 +169,21 @@ def _progress(entry: Entry) -> str | None:
     return f"saved after step {max(saved_steps)}" if saved_steps else None
 
 
-def _table(rows: Sequence[dict[str, Any]], failures: Sequence[dict[str, Any]]) -> Table:
-    """A stage's failed tasks come below its row."""
-    lines = []
+def _display(rows: Sequence[dict[str, Any]], failures: Sequence[dict[str, Any]]) -> list[TerminalTable | str]:
+    """A stage's failed tasks come below its row. The logs come below the table, where no path is folded."""
+    lines, logs = [], {}
     for row in rows:
         name = row["name"]
         # A run's failure is its row's own, and gets no line below.
         failed_tasks = [failure for failure in failures if failure["row"] == name and failure["task"] != name]
         progress = [name, f"{row['done']:,} of {row['total']:,}", row["state"]]
         if failed_tasks:
-            lines.append([*progress, f"{len(failed_tasks):,} failed", None])
+            lines.append([*progress, f"{len(failed_tasks):,} failed"])
         else:
-            lines.append([*progress, row["detail"], row["log"]])
+            lines.append([*progress, row["detail"]])
+            logs[name] = row["log"]
         for failure in failed_tasks[:FAILURES_SHOWN]:
-            lines.append([f"  {failure['task']}", "", "failed", failure["cause"], failure["log"]])
-    return Table(text_columns("stage or run", "done", "state", "progress or cause", "log"), lines)
+            lines.append([f"  {failure['task']}", "", "failed", failure["cause"]])
+            logs[failure["task"]] = failure["log"]
+    table = Table(text_columns("stage or run", "done", "state", "progress or cause"), lines)
+    return [render(table, wraps=True), *(f"Log of {name}: {log}" for name, log in logs.items() if log)]

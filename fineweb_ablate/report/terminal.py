@@ -66,7 +66,9 @@ def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableT
         title = "Documents that share 13 words with a scored item, or hold a shorter one, and the items:"
         parts += [title, render(tables["overlap"]), words.ON_OVERLAP_SHARES]
     if findings.verdicts:
-        parts.append(f"Verdicts by {METRICS[findings.metric].title}, with 95% intervals. A positive gain is better.")
+        parts.append(
+            f"Verdicts by {findings.title_of(findings.metric)}, with 95% intervals. A positive gain is better."
+        )
         parts.append(render(tables["verdicts"]))
         if any(verdict["tokens_removed"] is not None for verdict in findings.verdicts.values()):
             parts.append(f"{words.ON_TOKENS_REMOVED} {words.on_tokenizer(findings.tokenizer)}")
@@ -74,9 +76,9 @@ def results(findings: Findings, tables: Mapping[str, Table]) -> list[RenderableT
     return parts
 
 
-def render(table: Table) -> TerminalTable:
+def render(table: Table, wraps: bool = False) -> TerminalTable:
     table = table.joined()
-    return TerminalTable(table.titles, [bool(column.format) for column in table.columns], table.cells)
+    return TerminalTable(table.titles, [bool(column.format) for column in table.columns], table.cells, wraps)
 
 
 def _format_for(values: Sequence[Any]) -> str:

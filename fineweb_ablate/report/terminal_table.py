@@ -18,6 +18,7 @@ MOST_COLUMNS = 100
 SPACE_BETWEEN_COLUMNS = 2
 # A longer cell of text is a sentence, a path or a sweep's name, and may be folded.
 LONGEST_UNFOLDED_TEXT = 50
+NARROWEST_SENTENCES = 25
 
 
 @dataclass(frozen=True)
@@ -26,10 +27,12 @@ class TerminalTable:
     # For each column, whether it has figures, which are aligned on the right.
     has_figures: list[bool]
     rows: list[list[str]]
+    # Whether its last column wraps, so that it too fits 100 columns. Not for paths or commands, which users copy.
+    wraps: bool = False
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[RenderableType]:
         columns = range(len(self.titles))
-        if any(map(self._is_prose, columns[1:])):
+        if not self.wraps and any(map(self._is_prose, columns[1:])):
             # Sentences and paths get all the room that there is.
             yield from ("", self._part(columns, [None] * len(columns)))
         else:
@@ -47,6 +50,8 @@ class TerminalTable:
     def _least_width(self, column: int) -> int:
         """With its title wrapped after every word."""
         width = max(1, self._widest_cell(column), *map(cell_len, self.titles[column].split()))
+        if self.wraps and column == len(self.titles) - 1:
+            return min(width, NARROWEST_SENTENCES)
         return min(width, LONGEST_UNFOLDED_TEXT)
 
     def _parts_within(self, room: int) -> list[list[int]]:

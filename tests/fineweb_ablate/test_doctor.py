@@ -50,6 +50,7 @@ def test_a_failure_sets_the_exit_status_says_what_to_do_and_holds_up_the_trial(c
     printed = ablate("doctor", *RUN, "scale.runtime.compile=true", "gpu_hours=1", cwd=copy, status=1).stdout
     assert "finds no no-such-compiler" in printed and "scale.runtime.compile=false" in printed
     assert "1 failed, 2 skipped" in printed
+    assert max(len(line) for line in printed.splitlines() if line.startswith("─")) <= 100
     assert not (copy / "workdir/store/speeds").exists()
 
 

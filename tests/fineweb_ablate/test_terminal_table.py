@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from rich.console import Console
 
 from fineweb_ablate.report.table import Column, Table
-from fineweb_ablate.report.terminal import render
+from fineweb_ablate.report.terminal import render, show
 
 WORDS = st.text("abcdefgh_", min_size=1, max_size=14)
 
@@ -24,3 +24,15 @@ def test_a_table_of_figures_fits_100_columns_and_keeps_every_figure_whole(titles
     lines = screen.getvalue().splitlines()
     assert max(map(len, lines)) <= min(100, terminal_width)
     assert [word for word in " ".join(lines).split() if word.startswith("+")] == [f"{x:+.4f}" for x in figures]
+
+
+@given(
+    name=st.text("xyz ", min_size=1, max_size=90), words=st.lists(st.text("QW", min_size=1, max_size=20), max_size=60)
+)
+def test_a_table_that_wraps_fits_100_columns_in_a_file_and_keeps_every_word(name, words):
+    table = Table([Column("stage"), Column("state"), Column("cause")], [[name, "failed", " ".join(words)]])
+    file = io.StringIO()
+    show([render(table, wraps=True)], notes=[], file=file)
+
+    assert max(map(len, file.getvalue().splitlines())) <= 100
+    assert [word for word in file.getvalue().split() if word.isupper()] == words

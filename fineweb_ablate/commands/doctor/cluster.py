@@ -135,11 +135,14 @@ def _wait_for(ids: dict[Role, str]) -> None:
         rows = [row for row in (line.split("|", 2) for line in sorted(listing.splitlines())) if row[0] in roles]
         if not rows:
             return
-        states = [
-            f"the {roles[job_id]} job {job_id} " + (f"is queued ({reason})" if state == "PENDING" else "runs")
-            for job_id, state, reason in rows
-        ]
+        states = [f"the {roles[job_id]} job {job_id} {_in_words(state, reason)}" for job_id, state, reason in rows]
         if (told := f"Waiting: {'; '.join(states)}.") != last_told:
             console.print(told)
             last_told = told
         time.sleep(SECONDS_BETWEEN_LOOKS)
+
+
+def _in_words(state: str, reason: str) -> str:
+    if state != "PENDING":
+        return "runs"
+    return f"is queued ({reason})" if client.reason_to_wait(reason) else "is queued"

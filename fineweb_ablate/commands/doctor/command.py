@@ -116,7 +116,7 @@ def _display(checks: Sequence[Check], speed: Speed | None) -> Iterator[Renderabl
         [name, state, where[0] + (f" and {len(where) - 1} more" if len(where) > 1 else ""), detail]
         for (name, state, detail, _), where in places.items()
     ]
-    yield render(Table(text_columns("check", "state", "where", "found"), rows))
+    yield render(Table(text_columns("check", "state", "where", "found"), rows), wraps=True)
     for name, state, detail, remedy in places:
         if remedy:
             yield f"{state.capitalize()}: {name}: {detail}\n  {remedy}"

@@ -70,3 +70,8 @@ def outside_any_job() -> Iterator[None]:
         yield
     finally:
         os.environ.update(hidden)
+
+
+def reason_to_wait(reason: str) -> str:
+    """Why squeue says that a job waits. Empty for its "None", which stands until the scheduler has looked."""
+    return "" if reason == "None" else reason

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fineweb_ablate.executors.slurm.client import ask
+from fineweb_ablate.executors.slurm.client import ask, reason_to_wait
 from fineweb_ablate.store.files import read_versioned, write_whole
 
 FORMAT_VERSION = 1
@@ -136,7 +136,7 @@ class Queue:
             if element and state.startswith(LIVE_STATES):
                 element.id = job_id
                 element.state = state
-                element.reason = reason
+                element.reason = reason_to_wait(reason)
 
     def keep_only_ended(self) -> None:
         """For when Slurm cannot be asked. A job that has left no marker may be running, and must not seem lost."""
