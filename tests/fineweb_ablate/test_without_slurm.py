@@ -3,7 +3,10 @@
 import pytest
 from support import OWN, ablate, ablate_json, write_files
 
+from fineweb_ablate.errors import UserError
 from fineweb_ablate.executors.slurm.queue import FAILED, JobRecord, Queue
+from fineweb_ablate.executors.slurm.sbatch import sbatch
+from fineweb_ablate.experiment.executor import Resources
 from fineweb_ablate.store.records import read_records
 
 CAUSES = {"no squeue": "there is no command squeue here", "no controller": "Unable to contact slurm controller"}
@@ -73,3 +76,13 @@ def test_cancel_still_stops_commands_and_says_that_jobs_may_go_on(copy, cause):
     notes = ablate_json("cancel", cwd=copy)["notes"]
     assert any(note.startswith("Slurm has cancelled nothing") and cause in note for note in notes)
     assert list(copy.glob("workdir/store/experiments/*.cancelled"))
+
+
+def test_a_refusal_by_sbatch_is_raised_and_not_printed_too(tmp_path, monkeypatch, capsys):
+    for program in ("sbatch", "srun"):
+        write_files(tmp_path, {program: "#!/bin/sh\necho 'invalid partition' >&2\nexit 1\n"})
+        (tmp_path / program).chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(UserError, match="invalid partition"):
+        sbatch(tmp_path / "job", [print], Resources(), nodes=1, after=[])
+    assert not capsys.readouterr().err

@@ -1,10 +1,12 @@
 """One job or array, submitted through submitit."""
 
+import io
 import math
 import re
 import shlex
 import sys
 from collections.abc import Callable, Sequence
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import submitit
@@ -52,7 +54,8 @@ def sbatch(
         additional_parameters={**options, "signal": f"B:USR2@{warning}"},
     )
     try:
-        with outside_any_job():
+        # submitit prints a refusal as well as raising it.
+        with outside_any_job(), redirect_stderr(io.StringIO()):
             return [job.job_id for job in executor.submit_array(work)]
     except FailedJobError as error:
         if limit := LIMIT_REACHED.search(str(error)):
