@@ -1,6 +1,7 @@
 """Sets Hydra up for our configuration, apart from any Hydra that the calling program uses itself."""
 
 import re
+import shlex
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -100,10 +101,16 @@ def _without_hydra_detail(error: Exception) -> str:
     if "To append to your config use" in message:
         # Hydra's advice to add a "+" would only lead to the schema's refusal.
         key = message.split("'")[1]
-        if advice := advice_on_key(Config, key):
+        if advice := advice_on_key(Config, key, typed_as={"only_variant": "variant"}):
             return f"Unknown key {key}. {advice}"
         hint = " Choose source=warc, jsonl or another that has it." if key.startswith("source.") else ""
         return f"Unknown key {key}.{hint} {WHERE_KEYS_ARE_LISTED}"
+    if ambiguous := re.match(r"Ambiguous value for argument '\+*(.+?)=(.*)'\n", message):
+        key, values = ambiguous.groups()
+        return (
+            f"{key} has several values. To sweep over them, add -m. "
+            f"For one list, write {shlex.quote(f'{key}=[{values}]')}, and for one text \"{key}='{values}'\"."
+        )
     if isinstance(error, MissingConfigException) and error.options and error.missing_cfg_file:
         group, _, name = error.missing_cfg_file.rpartition("/")
         return (

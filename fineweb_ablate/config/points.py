@@ -1,6 +1,7 @@
 """One point of a sweep, and the experiment that it would be by itself. A command with no sweep has one point."""
 
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ from fineweb_ablate.config.overrides import overridden_rules
 from fineweb_ablate.config.validation import validate
 from fineweb_ablate.config.variants import resolve_experiment
 from fineweb_ablate.errors import UserError
-from fineweb_ablate.experiment.definition import Experiment
+from fineweb_ablate.experiment.definition import Experiment, short_key
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.store.keys import key_of
 
@@ -56,6 +57,7 @@ def resolve_point(
     seeds = _distinct_values(group, "seed")
     if len(seeds) > 1:
         settings["seeds"] = seeds
+    _check_names_no_swept_variant(point, files)
     named_variants = [name for name in _distinct_values(group, "only_variant") if name]
     if not named_variants and isinstance(point.values["mix"]["ingredients"], list):
         named_variants = point.values["mix"]["ingredients"]
@@ -72,6 +74,37 @@ def resolve_point(
     if variants and not settings["name"] and not settings["candidates"]:
         return replace(experiment, name=variants[0])
     return experiment
+
+
+def _check_names_no_swept_variant(point: SweepPoint, files: Mapping[str, Path]) -> None:
+    """Refuse a `variant` such as "base words.min=50", which only a sweep's report has, and say what to give instead."""
+    name, defined = str(point.values["only_variant"]), point.values["experiment"]["variants"] or {}
+    origin, *swept_values = re.split(r" (?=[^\s=]+=)", name)
+    known = {*map(str, defined), *files}
+    if name in known or origin not in known:
+        return
+    overrides = [f"variant={origin}"]
+    for swept_value in swept_values:
+        key, _, value = swept_value.partition("=")
+        overrides.append(f"{_full_key(key, origin, point)}={value}")
+    raise UserError(
+        f"{name!r} is a variant's name in a sweep. To choose it, give this in place of the swept values: "
+        f"{shlex.join(overrides)}"
+    )
+
+
+def _full_key(key: str, variant: str, point: SweepPoint) -> str:
+    """The override's key that a swept variant's name shortens to `key`."""
+    if typed := next((typed for typed in point.given if short_key(typed) == key), None):
+        return typed
+    first_part = key.partition(".")[0]
+    definition = (point.values["experiment"]["variants"] or {}).get(variant) or {}
+    # What a variant sets itself is out of the reach of a general key.
+    if first_part in (definition.get("rules") or {}):
+        return f"experiment.variants.{variant}.rules.{key}"
+    if first_part in definition:
+        return f"experiment.variants.{variant}.{key}"
+    return f"rules.{key}" if first_part in point.values["rules"] else key
 
 
 def _distinct_values(points: Sequence[SweepPoint], key: str) -> list[Any]:

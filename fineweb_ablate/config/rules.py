@@ -30,6 +30,7 @@ from fineweb_ablate.text import unknown
 SAME_SIDE = {key: side - {key} for side in SIDES for key in side}
 # The keys of a filter that say which numbers it reads.
 SIGNAL_KEYS = ("signal", "args", "columns", "column", "join", "join_id", "reduce")
+WHERE_RULES_ARE_LISTED = "docs/built-in-rules.md lists the built-in ones, and your own go under `rules`."
 
 
 class Rules:
@@ -57,7 +58,7 @@ class Rules:
         expanded = []
         for name in map(str, names):
             if name not in self.layers:
-                raise UserError(unknown("rule", name, self.layers))
+                raise UserError(unknown("rule", name, self.layers, hint=WHERE_RULES_ARE_LISTED))
             if name in enclosing_sets:
                 raise UserError(f"The rule set {name} contains itself.")
             if len({type(layer) for layer in self.layers[name]}) > 1:

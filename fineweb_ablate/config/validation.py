@@ -1,7 +1,7 @@
 """From plain values to a typed dataclass, with messages in the user's own keys."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import fields, is_dataclass
 from functools import cache
 from typing import Any, TypeVar, get_args, get_type_hints
@@ -26,12 +26,15 @@ def validate(kind: type[T], values: Any, where: str = "") -> T:
         raise UserError("\n".join(_message(problem, kind, where) for problem in error.errors())) from error
 
 
-def advice_on_key(kind: type, key: str) -> str | None:
-    """Advice on the first part of a dotted key that is no field under `kind`, or None if each part is one."""
+def advice_on_key(kind: type, key: str, typed_as: Mapping[str, str]) -> str | None:
+    """Advice on the first part of a dotted key that is no field under `kind`, or None if each part is one.
+
+    `typed_as` has the fields that go by another name on the command line.
+    """
     for part in key.split("."):
         known = [field.name for field in fields(kind)]
         if part not in known:
-            return suggestion(part, known, hint=WHERE_KEYS_ARE_LISTED)
+            return suggestion(part, {typed_as.get(name, name) for name in known} - {part}, hint=WHERE_KEYS_ARE_LISTED)
         if not (inner := _dataclasses_in(get_type_hints(kind)[part])):
             break
         kind = inner[0]

@@ -1,4 +1,5 @@
 import csv
+import shlex
 from pathlib import Path
 
 import pytest
@@ -128,3 +129,24 @@ def test_a_point_that_fails_under_a_launcher_fails_the_command(shards):
     (shards / "fail c").unlink()
     funnels = ablate_json(*command, cwd=shards, in_own_process=True)["variants"]
     assert [funnel["documents_kept"] for funnel in funnels.values()] == [0, 20]
+
+
+@pytest.mark.parametrize(
+    ("experiment", "swept"),
+    [
+        (["variant=base"], "rules.words.min=20,70"),
+        (
+            ["experiment.variants.long={steps:[words],rules:{words:{min:9}}}"],
+            "experiment.variants.long.rules.words.min=20,70",
+        ),
+    ],
+)
+def test_a_swept_name_is_answered_with_the_overrides_that_give_its_recipe(experiment, swept):
+    whole = sweep(*experiment, swept)
+    name = whole.variants[-1]
+    for attempt, arguments in ((compose, experiment), (sweep, [*experiment, swept])):
+        with pytest.raises(UserError, match="name in a sweep") as refusal:
+            attempt(*(argument for argument in arguments if argument != "variant=base"), f"variant={name}")
+        advised = compose(*experiment, *shlex.split(str(refusal.value).rpartition(": ")[2]))
+        (chosen,) = advised.chosen_variants
+        assert advised.recipes[chosen] == whole.recipes[name]
