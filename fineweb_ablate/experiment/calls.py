@@ -42,6 +42,11 @@ class Call:
         return bool(self.plugin or self.name in OPERATIONS) and self.operation.takes_device
 
     @property
+    def may_read_url(self) -> bool:
+        """Whether its function takes the URL. An outline's plug-in is not loaded, and is taken to."""
+        return not (self.plugin or self.name in OPERATIONS) or "url" in self.operation.reads
+
+    @property
     def can_use_gpu(self) -> bool:
         operation = self.operation
         return operation.takes_device and (not operation.can_use_gpu or operation.can_use_gpu(**self.arguments))

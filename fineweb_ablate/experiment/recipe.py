@@ -157,6 +157,13 @@ def columns_of(step: Step) -> list[InputColumn]:
     return list(dict.fromkeys(inner.call.columns.values())) if inner.call else []
 
 
+def reads_url(step: Step) -> bool:
+    """Whether what it does to a document may depend on the document's URL."""
+    if isinstance(step, RandomLike):
+        return reads_url(step.like)
+    return isinstance(step, DomainFilter) or bool(step.call and step.call.may_read_url)
+
+
 def needs_earlier_output(step: Step) -> bool:
     """Whether it reads what an earlier step stored beside the documents, which a pool does not keep."""
     inner = inner_step(step)

@@ -8,7 +8,7 @@ from typing import Any
 from eval.benchmarks import TASKS
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.experiment.disjoint import are_disjoint
-from fineweb_ablate.experiment.recipe import Decontaminate
+from fineweb_ablate.experiment.recipe import Decontaminate, reads_url
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.results.catalog import Catalog, RecipeEntries
 from fineweb_ablate.results.findings import Findings
@@ -52,7 +52,8 @@ def on_data(experiment: Experiment, funnels: Mapping[str, Funnel]) -> list[str]:
     if past_limits:
         records = counted(past_limits, "record is", "records are")
         notes.append(f"{records} past the limits on size or nesting, and counted as dropped.")
-    if without_url := max((funnel.without_url for funnel in funnels.values()), default=0):
+    without_url = max((funnel.without_url for funnel in funnels.values()), default=0)
+    if without_url and any(reads_url(step) for recipe in experiment.recipes.values() for step in recipe.steps):
         documents = counted(without_url, "document has no URL, and passes", "documents have no URL, and pass")
         notes.append(f"{documents} any URL filter.")
     if errors := [

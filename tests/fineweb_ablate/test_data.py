@@ -145,3 +145,11 @@ def test_files_that_look_like_copies_are_read_with_a_note(tmp_path):
     output = ablate_json("data", "variant=raw", *SOURCE, cwd=tmp_path)
     assert output["variants"]["raw"]["documents_in"] == 5
     assert any("repeats their documents: 2, such as a.jsonl beside a (copy).jsonl" in note for note in output["notes"])
+
+
+@pytest.mark.parametrize(("step", "is_noted"), [("words", False), ("url_dedup", True)])
+def test_missing_urls_are_noted_only_if_a_rule_reads_them(tmp_path, step, is_noted):
+    write_files(tmp_path, {"pages.jsonl": '{"text": "A page with no address."}'})
+    variant = f"experiment.variants.mine={{steps:[{step}]}}"
+    notes = ablate_json("data", variant, "source=jsonl", "source.path=pages.jsonl", cwd=tmp_path)["notes"]
+    assert any("has no URL" in note for note in notes) == is_noted

@@ -137,6 +137,7 @@ def test_labels_stay_with_their_documents_through_a_pool(tmp_path, source):
     [
         (["variant=raw"], "mix needs ingredients"),
         (["variant=raw", "mix.by=wrods"], "Did you mean 'words'"),
+        (["variant=raw", "mix.by=topik"], "Did you mean 'topic'? Columns to split by: topic."),
         (["variant=raw", "mix.by=domain"], "give mix.by=input.domain"),
         (["variant=raw", "mix.by=topic", "mix.tokens=1e9"], "lower mix.tokens in proportion"),
         (["variant=raw", "mix.by=topic", "out=crawl.jsonl"], "NAME.yaml"),

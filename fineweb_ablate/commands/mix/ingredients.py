@@ -25,7 +25,8 @@ from fineweb_ablate.experiment.labels import BUILT_IN_LABELS, OPERATION_OF_LABEL
 from fineweb_ablate.experiment.recipe import Recipe
 from fineweb_ablate.experiment.settings import Config
 from fineweb_ablate.experiment.variant import VariantConfig
-from fineweb_ablate.text import unknown
+from fineweb_ablate.text import some_of, suggestion, unknown
+from fineweb_ablate.workflow.columns import NAMES_SHOWN
 
 # The name of the step that makes a group.
 STEP = "ingredient"
@@ -156,5 +157,7 @@ def _why_not_split(variant: str, by: str, counts: dict[str, Any]) -> str:
     if by in BUILT_IN_LABELS:
         return f"No document of {variant} has a {by}. For a column of that name, give mix.by={INPUT_PREFIX}{by}."
     hint = "docs/built-in-rules.md lists the signals."
-    advice = unknown("signal or label", by, {*SIGNALS, *BUILT_IN_LABELS}, hint=hint)
-    return f"No document of {variant} has a column {by}. {advice}"
+    columns = counts["columns"]
+    advice = suggestion(by, {*SIGNALS, *BUILT_IN_LABELS, *columns} - {by}, hint=hint)
+    listed = f" Columns to split by: {some_of(columns, NAMES_SHOWN)}." if columns else ""
+    return f"No document of {variant} has a column {by}, and it is no signal or label. {advice}{listed}"
