@@ -14,6 +14,7 @@ from fineweb_ablate.errors import UserError
 from fineweb_ablate.experiment.definition import Experiment
 from fineweb_ablate.graph.experiment import Graph
 from fineweb_ablate.report import terminal
+from fineweb_ablate.report.table import Column, Table
 from fineweb_ablate.results.evidence import without_quotations
 from fineweb_ablate.store.user_files import EXPORT_CARD, EXPORT_MANIFEST
 from fineweb_ablate.workflow.enough_files import notes_on_sample
@@ -59,10 +60,10 @@ def export_runs(workflow: Workflow) -> Outcome:
 
     trainings = [*filter(None, [manifest["base_run"]]), *manifest["runs"]]
     tokens = sum(training["tokens"] for training in trainings if not training.get("same_as"))
-    rows = [
-        {"run": training["name"], **{key: training.get(key) for key in ("variant", "seed", "tokens")}}
-        for training in trainings
-    ]
+    table = Table(
+        [Column("run"), Column("variant"), Column("seed", "d"), Column("tokens", ",")],
+        [[training.get(key) for key in ("name", "variant", "seed", "tokens")] for training in trainings],
+    )
     summary = {
         "out": folder.location,
         "manifest": EXPORT_MANIFEST,
@@ -75,7 +76,7 @@ def export_runs(workflow: Workflow) -> Outcome:
     notes = [*on_data, *on_training, *notes_on_card(card_name)]
     if config.mix.tokens:
         notes.append("The scale decides a run's tokens, whatever mix.tokens is.")
-    return Outcome(summary, [terminal.records(rows), message], notes)
+    return Outcome(summary, [terminal.render(table), message], notes)
 
 
 def _notes_on_training(graph: Graph, exported: Sequence[ExportedRun]) -> list[str]:
