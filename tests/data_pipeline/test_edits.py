@@ -1,8 +1,13 @@
 """C4's rules for lines, the masking of addresses, and datatrove's filters as edits."""
 
+import sys
+from importlib.metadata import requires
+
 import pytest
+from datatrove.pipeline.filters import LanguageFilter
 from hypothesis import given
 from hypothesis import strategies as st
+from packaging.requirements import Requirement
 
 from data_pipeline import DataError
 from data_pipeline.edits.c4 import c4_lines
@@ -69,3 +74,11 @@ def test_a_datatrove_filter_keeps_drops_or_rewrites():
     for name, cause in (("Regex", "no attribute"), ("RegexFilter", "regex_exp"), ("SamplerFilter", "random_removal")):
         with pytest.raises(DataError, match=cause):
             run(name, GOOD)
+
+
+@pytest.mark.skipif(sys.version_info >= (3, 13), reason="that build has no wheels")
+def test_we_install_the_build_of_fasttext_that_datatroves_filters_ask_for():
+    requirements = map(Requirement, requires("fineweb-ablate"))
+    installed = [needed.name for needed in requirements if not needed.marker or needed.marker.evaluate({"extra": ""})]
+    (_, distribution), *_ = LanguageFilter._requires_dependencies
+    assert distribution in installed
