@@ -162,7 +162,6 @@ def compare(name: str, source: Path, arguments: argparse.Namespace) -> bool:
         f"{sum(file.stat().st_size for file in source.iterdir()) / 1e6:.0f}",
         ", ".join(f"{median(cost.cpu_seconds for cost in side):.1f}" for side in sides),
         f"{median(ratios):.1f}x ({min(ratios):.1f} to {max(ratios):.1f})",
-        ", ".join(f"{max(cost.largest_process_mb for cost in side):.0f}" for side in sides),
         f"{peer.kept.total()}, {ours.kept.total()}, {(peer.kept & ours.kept).total()}",
     ]
     print(f"| {' | '.join(cells)} |", flush=True)
@@ -191,10 +190,8 @@ def main() -> None:
             rows = list(extracted_rows(folder / "warc", folder / "extraction"))
             rows += given_rows([file for file in files if file not in crawl_files])
             write_rows(rows, folder / "jsonl", files=arguments.workers)
-        print(
-            "| Work | Input, MB | CPU s: peer, ours | Ratio: median (range) | Largest process, MB "
-            "| Documents kept: peer, ours, equal |\n|---|--:|---|---|---|---|"
-        )
+        print("| Work | Input, MB | CPU s: peer, ours | Ratio: median (range) | Documents kept: peer, ours, equal |")
+        print("|---|--:|---|---|---|")
         unequal = [name for name in arguments.only if not compare(name, folder / WORKS[name].source, arguments)]
     # A setting such as another extractor is meant to change the output.
     if unequal and not arguments.set:

@@ -18,6 +18,7 @@ PR_SET_CHILD_SUBREAPER = 36
 class Cost(NamedTuple):
     cpu_seconds: float
     wall_seconds: float
+    # Never below the caller's own peak, which Linux passes on to a child.
     largest_process_mb: float
     # What it wrote to standard output.
     output: str
