@@ -42,7 +42,7 @@ class Results:
     def __init__(self, experiment: "StoredExperiment", notes: Sequence[str] | None = None, report: Path | None = None):
         self._experiment = experiment
         # A ladder's smallest scale has every variant.
-        self._with_all_variants = replace(experiment, catalog=[*experiment.catalog.lower_rungs, experiment.catalog][0])
+        self._with_all_variants = replace(experiment, catalog=experiment.catalog.rungs[0])
         self._notes = notes
         self.name = experiment.catalog.name
         self.variants = self._with_all_variants.chosen_variants

@@ -19,7 +19,10 @@ WORKER_MODULES = {
     "a worker that trains": "fineweb_ablate.stages.train, fineweb_ablate.stages.rank, training.loop",
     "a worker that scores": "fineweb_ablate.stages.evaluate, eval.loading, eval.score",
 }
-WORKER_PROGRAM = "import gc, fineweb_ablate.executors.worker; gc.set_threshold(100_000); import {}; gc.freeze()"
+WORKER_PROGRAM = (
+    "import gc; from fineweb_ablate.executors import worker; "
+    "gc.set_threshold(worker.ALLOCATIONS_BETWEEN_COLLECTIONS); import {}; gc.freeze()"
+)
 
 
 def cpu_seconds(command: Sequence[object]) -> str:

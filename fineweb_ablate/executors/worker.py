@@ -22,6 +22,8 @@ from training.signals import on_signals
 # The command decides what these mean for its workers.
 COMMANDS_SIGNALS = (signal.SIGINT, signal.SIGUSR1, signal.SIGUSR2)
 STOP_MESSAGE = b""
+# The default of 700 spends much of a large library's import on collecting nothing.
+ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 # transformers imports torchao wherever it is installed, and that warns of kernels that only a GPU needs.
 for logger_name in ("torchao", "torch.utils._pytree"):
@@ -62,8 +64,7 @@ def serve(connection: Connection) -> None:
     for number in COMMANDS_SIGNALS:
         signal.signal(number, signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, COMMANDS_SIGNALS)
-    # The default of 700 spends much of a large library's import on collecting nothing.
-    gc.set_threshold(100_000)
+    gc.set_threshold(ALLOCATIONS_BETWEEN_COLLECTIONS)
     # Otherwise a child that outlived this process would hide its death from the command.
     os.set_inheritable(connection.fileno(), False)
 

@@ -37,14 +37,19 @@ class Call:
         return self.plugin.load() if self.plugin else OPERATIONS[self.name]
 
     @property
+    def _has_operation(self) -> bool:
+        """False for an outline's plug-in, which is not loaded."""
+        return bool(self.plugin or self.name in OPERATIONS)
+
+    @property
     def runs_a_model(self) -> bool:
-        """Whether its function takes `device`. An outline's plug-in is not loaded, and is taken not to."""
-        return bool(self.plugin or self.name in OPERATIONS) and self.operation.takes_device
+        """Whether its function takes `device`. One that is not loaded is taken not to."""
+        return self._has_operation and self.operation.takes_device
 
     @property
     def may_read_url(self) -> bool:
-        """Whether its function takes the URL. An outline's plug-in is not loaded, and is taken to."""
-        return not (self.plugin or self.name in OPERATIONS) or "url" in self.operation.reads
+        """Whether its function takes the URL. One that is not loaded is taken to."""
+        return not self._has_operation or "url" in self.operation.reads
 
     @property
     def can_use_gpu(self) -> bool:
